@@ -12,7 +12,7 @@ from pathlib import Path
 
 from measure import at_least
 from tracelens import Workspace
-from tracelens.loaders.pool.workers import WorkerProcesses
+from tracelens.pool.workers import WorkerProcesses
 from tracelens.tasks.demo.jobs.kineto import write_kineto_job
 from tracelens.tasks.demo.jobs.plan import random_plan
 from tracelens.tasks.demo.jobs.torch_npu import write_torch_npu_job

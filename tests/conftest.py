@@ -1,14 +1,21 @@
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fastapi.testclient import TestClient
 from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
 
 from commands import eventually
 from tracelens import Workspace
 from tracelens.api.app import create_app
-from tracelens.loaders.pool import pool
-from tracelens.loaders.pool.workers import WorkerProcesses
+from tracelens.cli import serve
+from tracelens.cli.commands import command_line
+from tracelens.pool import pool
+from tracelens.pool.workers import WorkerProcesses
+from tracelens.tasks.convert.batch import Resources, convert_all
+from tracelens.tasks.convert.inputs import dump_files
+from tracelens.tasks.convert.options import Options
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
@@ -67,3 +74,37 @@ def open_api(open_workspace):
             return client
 
         yield start
+
+
+@pytest.fixture
+def api(tmp_path, open_api):
+    """A server that watches an empty folder, once."""
+    return open_api(tmp_path, reload_interval_s=0)
+
+
+@pytest.fixture
+def start(monkeypatch):
+    """start(*flags, check=, **variables): run `serve`, and give `check` a client in place of listening."""
+
+    def run(*flags, check=None, command="serve", **variables):
+        def answer(application, *_):
+            with TestClient(application, base_url="http://127.0.0.1") as client:
+                workspace = application.state.service.workspace
+                eventually(lambda: workspace.is_ready)
+                check(client, workspace)
+
+        monkeypatch.setattr(serve, "_run", answer)
+        return CliRunner().invoke(
+            command_line(), [command, "-p", "0", *map(str, flags)], env=variables, catch_exceptions=False
+        )
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def convert():
+    """convert(path, out, **options): the Outcome, from threads of this process."""
+    with ThreadPoolExecutor(2) as threads:
+        yield lambda path, out, **options: convert_all(
+            dump_files(str(path), [], recursive=True), out, Options(**options), Resources(threads, 2)
+        )

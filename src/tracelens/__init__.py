@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tracelens.analysers.base import Analyser, analyser
     from tracelens.analysers.findings.base import Rule, rule
-    from tracelens.loaders.base import LoadContext, Loader, RecordingDraft, RunFile, Source
+    from tracelens.loaders.base import LoadContext, Loader, Source
+    from tracelens.model.drafts import RecordingDraft
     from tracelens.model.errors import (
         NotFoundError,
         NotRecordedError,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from tracelens.model.queries import Page, PageQuery, Query
     from tracelens.model.settings import Settings
     from tracelens.model.tables import Kind
+    from tracelens.readers.files import RunFile
     from tracelens.store.reader import Recording, RunData
     from tracelens.workspace import Run, Workspace
 

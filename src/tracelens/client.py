@@ -15,7 +15,7 @@ from tracelens.analysers.compare.results import Comparison
 from tracelens.analysers.report import Report
 from tracelens.model.budgets import CompareOptions
 from tracelens.model.errors import ForbiddenError, ParameterError, TooLargeError, TraceLensError
-from tracelens.model.records import Baseline, Named, ServiceInfo, UploadQuery, validated
+from tracelens.model.user_data import Baseline, Named, ServiceInfo, UploadQuery, validated
 from tracelens.tasks.uploads.pack import Package
 from tracelens.workspace import Progress, RunInfo
 

@@ -10,11 +10,11 @@ import pytest
 from samples.ascend_database import write_tables
 from samples.dumps import TIME, blocked, container, numbered
 from tracelens import RunFile, UnreadableError
-from tracelens.loaders.ascend.sqlite_tables import integer, open_database
 from tracelens.loaders.dumps import file_bytes
 from tracelens.loaders.dumps.arrays import read_npy
 from tracelens.loaders.dumps.container import open_container
-from tracelens.loaders.small_json import read_json
+from tracelens.readers.small_json import read_json
+from tracelens.readers.sqlite_tables import integer, open_database
 
 
 @pytest.mark.parametrize("copy_above", [0, 2**30])

@@ -6,8 +6,8 @@ import pytest
 from commands import eventually
 from samples.traces import span, write_trace
 from tracelens import NotFoundError, RunFile
-from tracelens.loaders.pool import discovery
-from tracelens.loaders.pool.found import run_id
+from tracelens.pool import discovery
+from tracelens.pool.found import run_id
 
 EVENTS = [span("a", 1, 2)]
 

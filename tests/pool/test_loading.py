@@ -12,8 +12,8 @@ from commands import eventually
 from samples.traces import ONE_STEP, span, write_trace
 from tracelens import StillLoadingError, StorageError, UnreadableError
 from tracelens.loaders.chrome.loader import ChromeTraceLoader
-from tracelens.loaders.pool import pool
-from tracelens.loaders.pool.workers import WorkerCrashedError, WorkerProcesses
+from tracelens.pool import pool
+from tracelens.pool.workers import WorkerCrashedError, WorkerProcesses
 from tracelens.store import writer
 
 

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from tracelens.loaders.chrome.loader import ChromeTraceLoader
-from tracelens.loaders.pool import pool
+from tracelens.pool import pool
 
 
 class HeldLoader(ChromeTraceLoader):

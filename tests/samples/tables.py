@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from tracelens import RecordingDraft, RunData, Settings
-from tracelens.loaders.summaries.derive import derive_tables
+from tracelens.derive.pipeline import derive_tables
 from tracelens.store.manifest import RecordingInfo
 from tracelens.store.reader import Entry
 from tracelens.store.writer import EntryWriter

@@ -4,23 +4,52 @@ import logging
 import re
 
 from tracelens.analysers.base import Analyser
-from tracelens.analysers.cluster import registry as cluster
-from tracelens.analysers.dumps import registry as dumps
+from tracelens.analysers.cluster.collectives import arrivals, collectives
+from tracelens.analysers.cluster.flop_groups import flop_groups
+from tracelens.analysers.cluster.flops import flops
+from tracelens.analysers.cluster.links import links
+from tracelens.analysers.cluster.view import cluster, cluster_groups
+from tracelens.analysers.dumps.browse import dump_histogram, dump_slice, dump_statistics, dump_summary, dumps
+from tracelens.analysers.dumps.non_finite import dump_non_finite
+from tracelens.analysers.dumps.overflows import dump_overflows
 from tracelens.analysers.findings.findings import findings
-from tracelens.analysers.graph_mode import registry as graph_mode
+from tracelens.analysers.input_pipeline import pipeline
 from tracelens.analysers.kernels import kernels
-from tracelens.analysers.memory import registry as memory
+from tracelens.analysers.memory.allocations import memory_alive, memory_allocations, memory_operators
+from tracelens.analysers.memory.graph import (
+    graph_memory,
+    graph_memory_curve,
+    graph_memory_nodes,
+    graph_memory_tensors,
+)
+from tracelens.analysers.memory.growth import memory_steps
+from tracelens.analysers.memory.pools import memory, memory_curve
+from tracelens.analysers.memory.summary import memory_summary
 from tracelens.analysers.operators import operators
 from tracelens.analysers.overview import notices, overview, ranks
-from tracelens.analysers.pages.range_totals import timeline_totals
-from tracelens.analysers.pages.step_spread import step_spread
+from tracelens.analysers.phases import phase_segments, phases
 from tracelens.analysers.report import report
+from tracelens.analysers.step_spread import step_spread
 from tracelens.analysers.steps import steps
 from tracelens.analysers.timeline.events import timeline_event, timeline_search
 from tracelens.analysers.timeline.lanes import timeline_lanes, timeline_summary
 from tracelens.analysers.timeline.points import timeline_counter, timeline_counters, timeline_instants
+from tracelens.analysers.timeline.range_totals import timeline_totals
 from tracelens.analysers.timeline.viewport import timeline_viewport
-from tracelens.analysers.training import registry as training
+from tracelens.analysers.training.charts import chart_files, charts
+from tracelens.analysers.training.explanations import explained_samples, explanation_scores, explanations
+from tracelens.analysers.training.histograms import histograms
+from tracelens.analysers.training.images import images
+from tracelens.analysers.training.lineage import lineage
+from tracelens.analysers.training.scalars import scalars
+from tracelens.analysers.training.tags import summaries, texts
+from tracelens.analysers.training.tensors import (
+    difference_of_steps,
+    histogram_at_step,
+    slice_at_step,
+    statistics_by_step,
+    tensors,
+)
 from tracelens.model.plugins import installed_plugins
 
 logger = logging.getLogger(__name__)
@@ -45,11 +74,50 @@ _BUILT_IN: list[Analyser] = [
     timeline_counters,
     timeline_counter,
     timeline_instants,
-    *memory.ANALYSERS,
-    *graph_mode.ANALYSERS,
-    *training.ANALYSERS,
-    *dumps.ANALYSERS,
-    *cluster.ANALYSERS,
+    memory,
+    memory_summary,
+    memory_curve,
+    memory_alive,
+    memory_allocations,
+    memory_operators,
+    memory_steps,
+    phases,
+    phase_segments,
+    graph_memory,
+    graph_memory_curve,
+    graph_memory_nodes,
+    graph_memory_tensors,
+    pipeline,
+    summaries,
+    scalars,
+    histograms,
+    images,
+    texts,
+    tensors,
+    statistics_by_step,
+    histogram_at_step,
+    slice_at_step,
+    difference_of_steps,
+    lineage,
+    explanations,
+    explained_samples,
+    explanation_scores,
+    chart_files,
+    charts,
+    dumps,
+    dump_summary,
+    dump_statistics,
+    dump_histogram,
+    dump_slice,
+    dump_non_finite,
+    dump_overflows,
+    cluster,
+    cluster_groups,
+    flops,
+    flop_groups,
+    links,
+    collectives,
+    arrivals,
 ]
 
 

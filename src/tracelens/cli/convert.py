@@ -59,7 +59,7 @@ def convert(
 
     Exits with 1 if a file or a tensor failed; convert_failed_file_list.txt in the output folder lists them.
     """
-    from tracelens.loaders.pool.workers import WorkerProcesses
+    from tracelens.pool.workers import WorkerProcesses
     from tracelens.tasks.convert.batch import FAILED_LIST, Resources, convert_all
     from tracelens.tasks.convert.inputs import check_selection, dump_files
     from tracelens.tasks.convert.options import Options, known_layout

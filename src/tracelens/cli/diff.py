@@ -71,7 +71,7 @@ def diff(
 
 
 def _shown(path: Path) -> str:
-    from tracelens.loaders.base import display_name
+    from tracelens.readers.files import display_name
 
     return display_name(str(path))
 

@@ -62,7 +62,7 @@ def compare(
 ) -> None:
     """Say whether a run is slower than its baseline, and why. Exits 1 if it is, or if it breaks a budget."""
     from tracelens.cli.budget_file import read_budgets
-    from tracelens.loaders.base import display_name
+    from tracelens.readers.files import display_name
 
     with _errors_as_junit(output):
         budgets = read_budgets(budget_file, max_slowdown)
@@ -147,7 +147,7 @@ def export(
 
 def _checked_labels(texts: list[str], baseline: str | None, set_baseline: str | None) -> dict[str, str]:
     """Checked before the upload, which may take long."""
-    from tracelens.model.records import Named, parse_labels, validated
+    from tracelens.model.user_data import Named, parse_labels, validated
 
     if baseline is not None and not (baseline and baseline.isprintable()):
         raise ParameterError("--baseline is empty or not printable.")

@@ -30,7 +30,7 @@ def loaded_runs(
     with _quick_imports():
         import numpy.ma  # noqa: F401  (pyarrow would import it in each worker)
 
-        from tracelens.loaders.pool.executors import executor_for
+        from tracelens.pool.executors import executor_for
         from tracelens.workspace import Workspace
 
     with ExitStack() as stack:

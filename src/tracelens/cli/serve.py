@@ -67,7 +67,7 @@ def serve(
 ) -> None:
     """Watch a folder of runs and serve the API."""
     from tracelens.api.app import create_app
-    from tracelens.loaders.pool.executors import executor_for
+    from tracelens.pool.executors import executor_for
     from tracelens.workspace import Workspace
 
     root_source = context.get_parameter_source("root")

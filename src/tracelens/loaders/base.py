@@ -1,37 +1,31 @@
 """The seam between the pool and a file format."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
-import numpy as np
-import pyarrow as pa
-
-from tracelens.model.columns import is_any
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError, is_storage_failure
 from tracelens.model.notices import Notice, NoticeLog, unreadable_notice
 from tracelens.model.payloads import Payload
 from tracelens.model.settings import Settings
-from tracelens.model.tables import DEVICE_WORK, Columns
-from tracelens.store.arguments import ArgumentFile
+from tracelens.readers.files import RunFile
 
-
-@dataclass
-class RunFile:
-    """A file of a run. `name` is its path below the run's folder, and the only one that users may be shown."""
-
-    path: Path
-    name: str
-    was_examined: bool = field(default=False, compare=False)
-
-    def head(self, size: int) -> bytes:
-        """The first bytes, to tell the format. The pool then looks again whenever this file changes."""
-        self.was_examined = True
-        with self.path.open("rb") as stream:
-            return stream.read(size)
+# Plug-ins find here all that a loader needs.
+__all__ = [
+    "FetchingLoader",
+    "FollowingLoader",
+    "Growth",
+    "LoadContext",
+    "Loader",
+    "LoaderSetup",
+    "RecordingDraft",
+    "RunFile",
+    "Source",
+    "SplittingLoader",
+]
 
 
 @dataclass(frozen=True)
@@ -44,25 +38,6 @@ class Source:
     name: str
     files: Sequence[RunFile]
     duplicates: Sequence[RunFile] = ()
-
-
-@dataclass
-class RecordingDraft:
-    """What a loader read about one rank. The summary tables are derived from it."""
-
-    rank: int = 0
-    tables: dict[str, Columns | pa.Table] = field(default_factory=dict)
-    world_size: int | None = None
-    facts: dict[str, str] = field(default_factory=dict)
-    # False makes exposed memory time unknown instead of 0.
-    copies_recorded: bool = False
-    arguments: list[ArgumentFile] = field(default_factory=list)
-    # True for what describes the whole job, such as its loss: it then adds no rank to those of a profile.
-    is_rankless: bool = False
-
-    @property
-    def has_device_spans(self) -> bool:
-        return "spans" in self.tables and bool(is_any(np.asarray(self.tables["spans"]["kind"]), DEVICE_WORK).any())
 
 
 @dataclass
@@ -143,8 +118,3 @@ class LoaderSetup:
 
     settings: Settings
     data_dir: Path
-
-
-def display_name(name: str) -> str:
-    """A file name that can be sent as JSON, even if its bytes are not UTF-8."""
-    return os.fsencode(name).decode("utf-8", "backslashreplace")

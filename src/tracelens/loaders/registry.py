@@ -1,11 +1,16 @@
 """The loaders, in the order in which they are offered a run's files."""
 
-from tracelens.loaders.ascend.registry import ascend_loaders
+from tracelens.loaders.ascend.loader import AscendFrameworkLoader, MsprofLoader
+from tracelens.loaders.ascend.raw_loader import RawMsprofLoader
 from tracelens.loaders.base import Loader, LoaderSetup
 from tracelens.loaders.chrome.loader import ChromeTraceLoader
-from tracelens.loaders.dumps.registry import dump_loaders
-from tracelens.loaders.mindspore.registry import mindspore_loaders
-from tracelens.loaders.training.registry import training_loaders
+from tracelens.loaders.dumps.loader import DumpLoader, MsprobeLoader
+from tracelens.loaders.mindspore.loader import MindSporeProfileLoader
+from tracelens.loaders.training.explain import ExplainLoader
+from tracelens.loaders.training.lineage import LineageLoader
+from tracelens.loaders.training.mindspore import MindSporeSummaryLoader
+from tracelens.loaders.training.mint import MintLoader
+from tracelens.loaders.training.tensorboard import TensorBoardLoader
 from tracelens.model.plugins import installed_plugins
 
 
@@ -13,9 +18,17 @@ def all_loaders(setup: LoaderSetup) -> list[Loader]:
     """Plug-ins come first. Chrome traces come last, because other formats' folders hold them too."""
     return [
         *installed_plugins("tracelens.loaders", lambda plugin: isinstance(plugin, Loader)),
-        *mindspore_loaders(),
-        *ascend_loaders(setup),
-        *training_loaders(),
-        *dump_loaders(),
+        MindSporeProfileLoader(),
+        AscendFrameworkLoader(setup.settings.collective_patterns),
+        MsprofLoader(setup.settings.collective_patterns),
+        RawMsprofLoader(setup),
+        # A summary file may have any suffix, so lineage and explainer files are picked first.
+        LineageLoader(),
+        ExplainLoader(),
+        MindSporeSummaryLoader(),
+        TensorBoardLoader(),
+        MintLoader(),
+        MsprobeLoader(),
+        DumpLoader(),
         ChromeTraceLoader(setup.settings.collective_patterns),
     ]

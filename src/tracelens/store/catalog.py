@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from tracelens.model.errors import ConflictError, NotFoundError, ParameterError
-from tracelens.model.records import MAX_LABELS, Annotation, RunChange
+from tracelens.model.user_data import MAX_LABELS, Annotation, RunChange
 from tracelens.store.catalog_file import CatalogFile
 
 _UPLOAD_COLUMNS = "name, folder, content_sha256, unpacked_bytes, uploaded_ns"

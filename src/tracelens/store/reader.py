@@ -11,14 +11,15 @@ import msgspec
 import pyarrow as pa
 from pydantic import ValidationError
 
+from tracelens.model.arguments import ArgumentFile, read_arguments
 from tracelens.model.columns import Ints
 from tracelens.model.errors import NotFoundError, NotRecordedError
 from tracelens.model.notices import Notice, NoticeLog
 from tracelens.model.payloads import Payloads
 from tracelens.model.settings import Settings
+from tracelens.model.table_files import MAP_ABOVE_BYTES, read_table
 from tracelens.model.tables import with_all_columns
 from tracelens.model.units import ranks_in_words
-from tracelens.store.arguments import ArgumentFile, read_arguments
 from tracelens.store.manifest import (
     MANIFEST_FILE,
     DamagedCacheError,
@@ -28,17 +29,6 @@ from tracelens.store.manifest import (
     rows_file,
     table_file,
 )
-
-# A process may hold only so many mappings, and a 1,024-rank run has thousands of small tables.
-_MAP_ABOVE_BYTES = 256 * 1024
-
-
-def read_table(path: Path) -> pa.Table:
-    if path.stat().st_size <= _MAP_ABOVE_BYTES:
-        # From a file, Arrow hands each small read to a thread of its own, which doubles the cost.
-        return pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
-    with pa.memory_map(str(path)) as source:
-        return pa.ipc.open_file(source).read_all()
 
 
 def joined(parts: Sequence[pa.Table]) -> pa.Table:
@@ -102,7 +92,7 @@ class Recording:
             files = [table_file(self._index, name, part) for part in range(len(self.info.parts_of(name)))]
             try:
                 sizes = {self._folder / file: (self._folder / file).stat().st_size for file in files}
-                self._mapped_sizes |= {path: size for path, size in sizes.items() if size > _MAP_ABOVE_BYTES}
+                self._mapped_sizes |= {path: size for path, size in sizes.items() if size > MAP_ABOVE_BYTES}
                 self._parts[name] = [with_all_columns(name, read_table(self._folder / file)) for file in files]
             except (OSError, pa.ArrowInvalid) as error:
                 raise DamagedCacheError(self._folder.name) from error

@@ -8,9 +8,10 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
+from tracelens.model.arguments import ArgumentFile
 from tracelens.model.notices import Notice
+from tracelens.model.table_files import read_table, write_table
 from tracelens.model.tables import with_all_columns
-from tracelens.store.arguments import ArgumentFile
 from tracelens.store.manifest import (
     MANIFEST_FILE,
     DamagedCacheError,
@@ -21,7 +22,7 @@ from tracelens.store.manifest import (
     rows_file,
     table_file,
 )
-from tracelens.store.reader import joined, read_table
+from tracelens.store.reader import joined
 
 # Cluster questions read these from every rank, and opening an Arrow file costs far more than a few rows do.
 _READ_AS_ROWS = (
@@ -29,12 +30,6 @@ _READ_AS_ROWS = (
     *("arithmetic", "memory_peaks", "groups", "placement", "device"),
 )
 _FEW_ROWS = 100
-
-
-def write_table(path: Path, table: pa.Table) -> None:
-    """Uncompressed, so that it can be memory-mapped."""
-    with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
-        writer.write_table(table)
 
 
 class EntryWriter:

@@ -8,8 +8,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from tracelens.loaders.ascend.msprof_run import RawProfile, export_raw
 from tracelens.loaders.ascend.msprof_tool import DEFAULT_TIME_LIMIT_S, ExportError, Msprof, find_msprof
-from tracelens.loaders.ascend.raw_export import RawProfile, export_raw
 from tracelens.loaders.ascend.raw_loader import export_commands, raw_profile
 from tracelens.loaders.base import Source
 from tracelens.model.errors import NotFoundError, os_reason

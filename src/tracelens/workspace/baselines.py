@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tracelens.model.errors import NotFoundError
-from tracelens.model.records import Baseline, Named, validated
+from tracelens.model.user_data import Baseline, Named, validated
 from tracelens.workspace.run import Run
 from tracelens.workspace.run_list import instant
 

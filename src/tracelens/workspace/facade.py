@@ -9,12 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from tracelens.analysers.base import Analyser
-from tracelens.loaders.base import LoaderSetup, display_name
-from tracelens.loaders.pool.discovery import Discovery
-from tracelens.loaders.pool.finders import TrialRun, WatchedAndUploaded
-from tracelens.loaders.pool.found import ROOT_NAME, FoundRun, run_id
-from tracelens.loaders.pool.pool import Pool, PoolStatistics
-from tracelens.loaders.pool.workers import WorkerProcesses
+from tracelens.loaders.base import LoaderSetup
 from tracelens.loaders.registry import all_loaders
 from tracelens.model.errors import (
     NotFoundError,
@@ -23,8 +18,14 @@ from tracelens.model.errors import (
     os_reason,
 )
 from tracelens.model.queries import Page
-from tracelens.model.records import Annotation
 from tracelens.model.settings import DEFAULT_CACHE_MB, DEFAULT_MEMORY_MB, Settings, UploadLimits, default_workers
+from tracelens.model.user_data import Annotation
+from tracelens.pool.discovery import Discovery
+from tracelens.pool.finders import TrialRun, WatchedAndUploaded
+from tracelens.pool.found import ROOT_NAME, FoundRun, run_id
+from tracelens.pool.pool import Pool, PoolStatistics
+from tracelens.pool.workers import WorkerProcesses
+from tracelens.readers.files import display_name
 from tracelens.store.cache import DiskCache
 from tracelens.store.catalog import Catalog
 from tracelens.tasks.jobs import Jobs

@@ -10,7 +10,7 @@ from tracelens.analysers.compare.metrics import metrics_of
 from tracelens.analysers.compare.results import MetricName
 from tracelens.model.errors import NotFoundError, StillLoadingError, UnreadableError
 from tracelens.model.queries import Order, Page, PageQuery
-from tracelens.model.records import LabelTexts
+from tracelens.model.user_data import LabelTexts
 from tracelens.workspace.facade import Workspace
 from tracelens.workspace.run_list import RunInfo, modified_ns
 

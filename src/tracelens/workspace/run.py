@@ -12,14 +12,14 @@ from pydantic import BaseModel
 
 from tracelens.analysers.rows import gathered
 from tracelens.loaders.base import Source
-from tracelens.loaders.pool.found import FoundRun
-from tracelens.loaders.pool.pool import Opening
 from tracelens.model.errors import (
     NotFoundError,
     StillLoadingError,
     StorageError,
 )
-from tracelens.model.records import Annotation, RunChange, validated
+from tracelens.model.user_data import Annotation, RunChange, validated
+from tracelens.pool.found import FoundRun
+from tracelens.pool.pool import Opening
 from tracelens.store.manifest import DamagedCacheError
 from tracelens.store.reader import RunData
 from tracelens.workspace.run_list import RunInfo

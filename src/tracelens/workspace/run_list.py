@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from tracelens.loaders.pool.finders import TrialRun, UploadedRun
-from tracelens.loaders.pool.found import ROOT_NAME, FoundRun
-from tracelens.loaders.pool.pool import Pool, RunStatus
 from tracelens.model.queries import PageQuery, SearchText
-from tracelens.model.records import Annotation, LabelTexts, parse_labels
 from tracelens.model.settings import Settings
+from tracelens.model.user_data import Annotation, LabelTexts, parse_labels
+from tracelens.pool.finders import TrialRun, UploadedRun
+from tracelens.pool.found import ROOT_NAME, FoundRun
+from tracelens.pool.pool import Pool, RunStatus
 from tracelens.store.catalog import Catalog, folder_key, upload_key
 from tracelens.store.manifest import DamagedCacheError
 from tracelens.store.reader import RunData

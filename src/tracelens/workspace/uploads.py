@@ -5,12 +5,12 @@ import concurrent.futures
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from tracelens.loaders.pool.finders import UPLOADS_FOLDER, TrialRun, UploadedRun, WatchedAndUploaded
-from tracelens.loaders.pool.found import run_id
-from tracelens.loaders.pool.pool import Opening, Pool
 from tracelens.model.errors import ConflictError, NotFoundError, UnreadableError
-from tracelens.model.records import UploadQuery
 from tracelens.model.settings import UploadLimits
+from tracelens.model.user_data import UploadQuery
+from tracelens.pool.finders import UPLOADS_FOLDER, TrialRun, UploadedRun, WatchedAndUploaded
+from tracelens.pool.found import run_id
+from tracelens.pool.pool import Opening, Pool
 from tracelens.store.catalog import Catalog
 from tracelens.store.manifest import DamagedCacheError
 from tracelens.tasks.uploads.receiver import Outcome, Receiver

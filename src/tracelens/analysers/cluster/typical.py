@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from tracelens.analysers.graph_mode.pipeline import InputPipeline, input_pipeline_of
+from tracelens.analysers.input_pipeline import InputPipeline, input_pipeline_of
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.steps import StepId, step_ids, whole_steps
 from tracelens.store.reader import Recording, RunData

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from tracelens.analysers.compare.blame import blame
 from tracelens.analysers.compare.budget_checks import check_budgets
+from tracelens.analysers.compare.mann_whitney import ratio_of
 from tracelens.analysers.compare.metrics import Metrics, flops_counted_alike, link_rates, metrics_with
 from tracelens.analysers.compare.pairing import levels_differ, paired_timings, some
-from tracelens.analysers.compare.rank_test import ratio_of
 from tracelens.analysers.compare.results import (
     BudgetCheck,
     Cause,

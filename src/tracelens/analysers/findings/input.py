@@ -6,7 +6,7 @@ from tracelens.analysers.cluster.typical import OFTEN_EMPTY, TypicalStep, typica
 from tracelens.analysers.findings.base import rule
 from tracelens.analysers.findings.device import Loss, worst_of_ranks
 from tracelens.analysers.findings.wording import on_ranks
-from tracelens.analysers.graph_mode.pipeline import InputPipeline, input_pipeline_of
+from tracelens.analysers.input_pipeline import InputPipeline, input_pipeline_of
 from tracelens.model.findings import Evidence, Finding
 from tracelens.store.reader import RunData
 

@@ -3,8 +3,8 @@
 from pathlib import PurePosixPath
 
 from tracelens.api.mindinsight.errors import Code, MindInsightError
-from tracelens.loaders.pool.found import ROOT_NAME
 from tracelens.model.errors import NotFoundError
+from tracelens.pool.found import ROOT_NAME
 from tracelens.workspace import Run, Workspace
 
 

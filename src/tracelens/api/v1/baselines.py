@@ -11,7 +11,7 @@ from tracelens.api.problems import documented
 from tracelens.model import queries
 from tracelens.model.errors import DiskFullError, NotFoundError, ParameterError, StillLoadingError, StorageError
 from tracelens.model.queries import Page, PageQuery, SearchText
-from tracelens.model.records import Baseline
+from tracelens.model.user_data import Baseline
 
 router = APIRouter(tags=["baselines"], responses=documented(ParameterError, StillLoadingError, StorageError))
 

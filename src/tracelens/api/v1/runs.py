@@ -11,7 +11,7 @@ from tracelens.api.problems import documented
 from tracelens.model import errors
 from tracelens.model.errors import ConflictError, DiskFullError, NotFoundError, ParameterError
 from tracelens.model.queries import Page
-from tracelens.model.records import RunChange, UploadQuery
+from tracelens.model.user_data import RunChange, UploadQuery
 from tracelens.workspace import RunInfo, RunsQuery
 
 router = APIRouter(tags=["runs"], responses=documented(ParameterError, errors.StillLoadingError, errors.StorageError))

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request
 
 from tracelens.api.dependencies import CurrentService
-from tracelens.model.records import ServiceInfo
+from tracelens.model.user_data import ServiceInfo
 
 router = APIRouter(tags=["service"])
 

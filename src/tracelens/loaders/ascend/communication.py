@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tracelens.derive.steps import step_at
 from tracelens.loaders.ascend.communication_files import THIS_CHIP
 from tracelens.loaders.ascend.drafts import arguments_of, lanes_of, on_lanes, table_of
 from tracelens.loaders.ascend.identity import group_id
-from tracelens.loaders.base import RecordingDraft
-from tracelens.loaders.summaries.steps import step_at
 from tracelens.model.columns import UNKNOWN, Groups, Ints, codes, ints, nullable, where_text, whole, words
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.tables import Columns, Kind, make_table, with_all_columns
 
 _CALL_NAME = r"(?:^|/)hcom_(?P<operator>[A-Za-z]+)_+(?P<digits>\d{1,3})_(?P<sequence>\d+(?:_\d+)?)"

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 import pyarrow as pa
 
-from tracelens.loaders.base import RunFile
-from tracelens.loaders.decimals import scaled_integer
-from tracelens.loaders.small_json import read_json
 from tracelens.model.notices import NoticeLog
 from tracelens.model.tables import make_table
+from tracelens.readers.decimals import scaled_integer
+from tracelens.readers.files import RunFile
+from tracelens.readers.small_json import read_json
 
 _Entry = TypeVar("_Entry")
 

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from tracelens.derive.kernels import kernels_from_spans
 from tracelens.loaders.ascend.communication import add_communication
 from tracelens.loaders.ascend.drafts import arguments_of, set_column, table_of
 from tracelens.loaders.ascend.iterations import (
@@ -17,9 +18,8 @@ from tracelens.loaders.ascend.iterations import (
     timeline_iterations,
 )
 from tracelens.loaders.ascend.kernel_table import SCOPED_NAME, with_types
-from tracelens.loaders.base import RecordingDraft
-from tracelens.loaders.summaries.kernels import kernels_from_spans
 from tracelens.model.columns import ints, is_any, where_text
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.tables import DEVICE_WORK, Kind, make_table
 
 

@@ -5,12 +5,13 @@ import pyarrow as pa
 
 from tracelens.loaders.ascend.drafts import lanes_of, set_column, table_of
 from tracelens.loaders.ascend.kernel_table import with_types
-from tracelens.loaders.base import RecordingDraft, RunFile
 from tracelens.loaders.mindspore.calls import read_cpu_calls
 from tracelens.loaders.mindspore.framework import Operators, read_host_framework
 from tracelens.model.columns import codes, words
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.notices import NoticeLog
 from tracelens.model.tables import Kind
+from tracelens.readers.files import RunFile
 
 CPU_PROCESS = "CPU OP"
 

@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 
 from tracelens.loaders.ascend.database import ProfileDatabase
 from tracelens.loaders.ascend.drafts import DEVICE
-from tracelens.loaders.ascend.sqlite_tables import integer, word
-from tracelens.loaders.base import RecordingDraft
 from tracelens.loaders.chrome.ascend import Ascend
 from tracelens.loaders.chrome.dialect import match_keys
-from tracelens.loaders.chrome.trace import Lane, Trace
+from tracelens.model.arguments import ArgumentWriter
 from tracelens.model.columns import Ints, ints, is_any, nullable, whole
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.tables import DEVICE_WORK, Kind, make_table
-from tracelens.store.arguments import ArgumentWriter
+from tracelens.readers.chrome.trace import Lane, Trace
+from tracelens.readers.sqlite_tables import integer, word
 
 _CATEGORIES = {"op": "cpu_op", "queue": "enqueue", "trace": "python_function"}
 _BLOCK_ROWS = 4096

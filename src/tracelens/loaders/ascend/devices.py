@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from tracelens.loaders.ascend.drafts import DEVICE
-from tracelens.loaders.base import RecordingDraft
+from tracelens.model.arguments import ArgumentFile
 from tracelens.model.columns import Mask, ints
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
 from tracelens.model.tables import make_table
-from tracelens.store.arguments import ArgumentFile
 
 MAX_DEVICES = 64
 

@@ -8,13 +8,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tracelens.loaders.base import RecordingDraft
-from tracelens.loaders.chrome.events import decode_arguments
-from tracelens.loaders.chrome.trace import Lane
-from tracelens.loaders.spill import release
+from tracelens.model.arguments import read_arguments
 from tracelens.model.columns import Ints, Mask, ints
+from tracelens.model.drafts import RecordingDraft
+from tracelens.model.spill import release
 from tracelens.model.tables import make_table, with_all_columns
-from tracelens.store.arguments import read_arguments
+from tracelens.readers.chrome.events import decode_arguments
+from tracelens.readers.chrome.trace import Lane
 
 Shape = TypeVar("Shape")
 

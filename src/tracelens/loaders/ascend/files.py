@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 
-from tracelens.loaders.base import RunFile
 from tracelens.model.notices import NoticeLog
+from tracelens.readers.files import RunFile
 
 
 class Content(Enum):
@@ -95,7 +95,7 @@ def content_of(file: RunFile) -> Content | None:
     return Content[match.lastgroup] if match and match.lastgroup else None
 
 
-def is_msprofs(file: RunFile) -> bool:
+def belongs_to_msprof(file: RunFile) -> bool:
     """Whether msprof named the file, rather than a framework."""
     return bool(_MSPROF_NAME(file.name))
 
@@ -128,7 +128,7 @@ def numbers_in_name(file: RunFile) -> tuple[int, ...]:
     return _parsed(file, content_of(file)).part[1]
 
 
-class ExportFiles:
+class OutputFiles:
     """The files of one process's export, by what they hold."""
 
     def __init__(self, files: Iterable[RunFile], notices: NoticeLog) -> None:
@@ -141,7 +141,7 @@ class ExportFiles:
     @property
     def is_frameworks(self) -> bool:
         data = (file for content, files in self._files.items() if content not in COMPANIONS for file in files)
-        return not all(map(is_msprofs, data))
+        return not all(map(belongs_to_msprof, data))
 
     def has(self, *contents: Content) -> bool:
         return any(self._files.get(content) for content in contents)

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import msgspec
 
-from tracelens.loaders.base import RecordingDraft, RunFile
-from tracelens.loaders.small_json import read_json
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
+from tracelens.readers.files import RunFile
+from tracelens.readers.small_json import read_json
 
 _FP16_FLOPS_PER_CYCLE = 8192
 

@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tracelens.derive.steps import step_at
 from tracelens.loaders.ascend.drafts import DEVICE, lanes_of, on_lanes, set_column, table_of
-from tracelens.loaders.base import RecordingDraft, RunFile
-from tracelens.loaders.csv_table import Column, find_layout, number, read_csv
-from tracelens.loaders.summaries.steps import step_at
 from tracelens.model.columns import UNKNOWN, Groups, ints, nullable
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
 from tracelens.model.intervals import split_device_time
 from tracelens.model.notices import NoticeLog
 from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.tables import SCHEMAS
+from tracelens.readers.csv_table import Column, find_layout, number, read_csv
+from tracelens.readers.files import RunFile
 
 WHOLE_STEP = 2**32 - 1
 MAX_SEGMENTS = 2000

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from tracelens.loaders.base import RunFile
-from tracelens.loaders.small_json import read_bytes
 from tracelens.model.errors import UnreadableError
+from tracelens.readers.files import RunFile
+from tracelens.readers.small_json import read_bytes
 
 _HEAD_BYTES = 4096
 

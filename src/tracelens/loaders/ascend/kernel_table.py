@@ -6,15 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tracelens.derive.kernels import base_name
 from tracelens.loaders.ascend.drafts import DEVICE
-from tracelens.loaders.base import RunFile
-from tracelens.loaders.csv_table import Column, instant, number, read_csv, text
-from tracelens.loaders.summaries.kernels import base_name
 from tracelens.model.columns import UNKNOWN, codes, ints, where_text, whole, words
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.tables import Kind
+from tracelens.readers.csv_table import Column, instant, number, read_csv, text
+from tracelens.readers.files import RunFile
 
 FLOP_COUNTERS = tuple(f"{core}{unit}_fops" for core in ("aic_", "aiv_", "") for unit in ("cube", "vector"))
 # The share of a kernel's time in which a pipe was busy. Chips with one kind of core write no prefix.

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tracelens.loaders.ascend.files import COMPANIONS, Content, content_of, device_folder_of, head_of, is_msprofs
-from tracelens.loaders.ascend.origins import Clues, Origins
-from tracelens.loaders.base import RunFile
+from tracelens.loaders.ascend.duplicates import Clues, Origins
+from tracelens.loaders.ascend.files import COMPANIONS, Content, belongs_to_msprof, content_of, device_folder_of, head_of
 from tracelens.loaders.rank_names import rank_in_name
+from tracelens.readers.files import RunFile
 
 _BELOW_HOME = re.compile(
     r"(?:^|/)(?:ASCEND_PROFILER_OUTPUT|FRAMEWORK|mindstudio_profiler_output|analyze|(?:device_\d+|host)(?:/(?:summary|timeline))?"
@@ -44,9 +44,9 @@ class Home:
         return set(map(content_of, self.files))
 
     @cached_property
-    def is_msprofs(self) -> bool:
+    def belongs_to_msprof(self) -> bool:
         """Remembered, so that a framework's folder stays one when msprof's files are added to it."""
-        return bool(_PROF(f"{self.name}/")) or any(map(is_msprofs, self.files))
+        return bool(_PROF(f"{self.name}/")) or any(map(belongs_to_msprof, self.files))
 
     def clues(self) -> Clues:
         return Clues(self.name, [*self.files, *self.others])
@@ -71,11 +71,11 @@ def find_homes(files: Sequence[RunFile]) -> list[Home]:
         # Beside an NPU's profile, the host's CPU kernels alone do not mean that the folder has been analysed.
         if _PROF(f"{name}/") and (around := homes.get(posixpath.dirname(name))):
             around.files = [file for file in around.files if content_of(file) is not Content.CPU_CALLS]
-    frameworks = {name: home for name, home in homes.items() if not home.is_msprofs and _has_data(home)}
+    frameworks = {name: home for name, home in homes.items() if not home.belongs_to_msprof and _has_data(home)}
     origins = Origins([home.clues() for home in frameworks.values()])
     found = list(frameworks.values())
     for name, home in homes.items():
-        if home.is_msprofs:
+        if home.belongs_to_msprof:
             parent = posixpath.dirname(name)
             if parent in frameworks and _is_framework_folder(frameworks[parent]):
                 # Its other PROF_* folders may be those of other devices.
@@ -89,7 +89,7 @@ def find_homes(files: Sequence[RunFile]) -> list[Home]:
     return found
 
 
-def exports_in(files: Sequence[RunFile]) -> list[list[RunFile]]:
+def outputs_in(files: Sequence[RunFile]) -> list[list[RunFile]]:
     """The older layout has an export in each device's folder. It is not read where a newer export lies beside it."""
     older = [file for file in files if _OLDER_LAYOUT(file.name)]
     newer = [file for file in files if not _OLDER_LAYOUT(file.name)]
@@ -123,7 +123,7 @@ def _gathered(files: Sequence[RunFile]) -> dict[str, Home]:
     for folder, others in rest.items():
         homes.setdefault(folder, Home(folder)).others += others
     for folder in loose.keys() & homes.keys():
-        homes[folder].others += loose[folder] if homes[folder].is_msprofs else []
+        homes[folder].others += loose[folder] if homes[folder].belongs_to_msprof else []
     return homes
 
 
@@ -139,7 +139,9 @@ def _has_data(home: Home) -> bool:
     contents = home.contents - COMPANIONS
     if contents - _COMMON_NAMES:
         return True
-    return bool(contents) and (home.is_msprofs or _is_framework_folder(home) or any(map(_looks_like_hccl, home.files)))
+    return bool(contents) and (
+        home.belongs_to_msprof or _is_framework_folder(home) or any(map(_looks_like_hccl, home.files))
+    )
 
 
 def _is_framework_folder(home: Home) -> bool:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from tracelens.loaders.ascend.export import read_exports, timeline_files
-from tracelens.loaders.ascend.files import ExportFiles
-from tracelens.loaders.ascend.layout import Home, exports_in, find_homes
+from tracelens.loaders.ascend.files import OutputFiles
+from tracelens.loaders.ascend.layout import Home, find_homes, outputs_in
+from tracelens.loaders.ascend.outputs import read_outputs, timeline_files
 from tracelens.loaders.ascend.timeline import timeline_jobs
-from tracelens.loaders.base import LoadContext, RecordingDraft, RunFile, Source
+from tracelens.loaders.base import LoadContext, Source
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.notices import NoticeLog
+from tracelens.readers.files import RunFile
 
 
 class _ExportLoader:
@@ -18,11 +20,11 @@ class _ExportLoader:
         self.variant = collective_patterns
 
     def split(self, source: Source, scratch: Path) -> Sequence[Callable[[], object]]:
-        exports = [ExportFiles(files, NoticeLog()) for files in exports_in(source.files)]
+        exports = [OutputFiles(files, NoticeLog()) for files in outputs_in(source.files)]
         return timeline_jobs([file for files in exports for file in timeline_files(files)], scratch)
 
     def load(self, source: Source, context: LoadContext) -> Iterator[RecordingDraft]:
-        return read_exports(source.name, exports_in(source.files), context, self.variant)
+        return read_outputs(source.name, outputs_in(source.files), context, self.variant)
 
 
 class AscendFrameworkLoader(_ExportLoader):
@@ -30,7 +32,7 @@ class AscendFrameworkLoader(_ExportLoader):
     looks_for = "torch_npu and MindSpore folders (*_ascend_pt, *_ascend_ms), as text or SQLite, or one of their files"
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
-        return [_source(home) for home in find_homes(files) if not home.is_msprofs]
+        return [_source(home) for home in find_homes(files) if not home.belongs_to_msprof]
 
 
 class MsprofLoader(_ExportLoader):
@@ -38,7 +40,7 @@ class MsprofLoader(_ExportLoader):
     looks_for = "msprof exports (PROF_* with op_summary_*.csv, msprof_*.json or msprof_*.db), or one of their files"
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
-        return [_source(home) for home in find_homes(files) if home.is_msprofs]
+        return [_source(home) for home in find_homes(files) if home.belongs_to_msprof]
 
 
 def _source(home: Home) -> Source:

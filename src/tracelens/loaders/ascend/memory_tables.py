@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracelens.loaders.ascend.drafts import DEVICE
-from tracelens.loaders.ascend.files import is_msprofs
-from tracelens.loaders.base import RunFile
-from tracelens.loaders.csv_table import Column, instant, read_csv, text
+from tracelens.loaders.ascend.files import belongs_to_msprof
 from tracelens.model.columns import Groups, codes, ints, whole, words
 from tracelens.model.notices import NoticeLog
+from tracelens.readers.csv_table import Column, instant, read_csv, text
+from tracelens.readers.files import RunFile
 
 
 def _size(header: str, *, required: bool = False) -> Column:
@@ -64,7 +64,7 @@ def used_modules(samples: pa.Table) -> pa.Table:
 
 
 def read_operator_memory(file: RunFile, notices: NoticeLog) -> pa.Table:
-    return with_allocator(read_csv(file, _ALLOCATIONS, notices), all_in_graph_engine=is_msprofs(file))
+    return with_allocator(read_csv(file, _ALLOCATIONS, notices), all_in_graph_engine=belongs_to_msprof(file))
 
 
 def in_recorded_allocator(allocations: pa.Table, samples: pa.Table) -> pa.Table:

@@ -7,15 +7,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from tracelens.loaders.ascend.export import read_exports, recorded_rank
-from tracelens.loaders.ascend.export_store import note_use
 from tracelens.loaders.ascend.files import Content, content_of
-from tracelens.loaders.ascend.layout import exports_in, is_claimable
+from tracelens.loaders.ascend.infer_rank import rank_around
+from tracelens.loaders.ascend.layout import is_claimable, outputs_in
+from tracelens.loaders.ascend.msprof_run import RawProfile, export_raw
+from tracelens.loaders.ascend.msprof_store import note_use
 from tracelens.loaders.ascend.msprof_tool import ExportError, Msprof, find_msprof
-from tracelens.loaders.ascend.raw_export import RawProfile, export_raw
-from tracelens.loaders.ascend.surroundings import rank_around
-from tracelens.loaders.base import LoadContext, LoaderSetup, RecordingDraft, RunFile, Source
+from tracelens.loaders.ascend.outputs import read_outputs, recorded_rank
+from tracelens.loaders.base import LoadContext, LoaderSetup, Source
 from tracelens.loaders.rank_names import rank_in_name
+from tracelens.model.drafts import RecordingDraft
+from tracelens.readers.files import RunFile
 
 FORMAT = "msprof-raw"
 
@@ -69,8 +71,8 @@ class RawMsprofLoader:
         note_use(raw.home)
         context.notices.extend(raw.notices(receipt))
         beside = [file for file in source.files if content_of(file) in (Content.INFO, Content.METADATA)]
-        yield from read_exports(
-            source.name, exports_in([*raw.exported_files(receipt), *beside]), context, self._patterns
+        yield from read_outputs(
+            source.name, outputs_in([*raw.exported_files(receipt), *beside]), context, self._patterns
         )
 
 

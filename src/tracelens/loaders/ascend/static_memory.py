@@ -6,16 +6,17 @@ from typing import Any
 
 import pyarrow as pa
 
+from tracelens.derive.memory import by_pool_and_time, memory_peaks
 from tracelens.loaders.ascend.drafts import DEVICE, table_of
-from tracelens.loaders.base import RecordingDraft, RunFile
-from tracelens.loaders.csv_table import Column, number, read_csv, text
-from tracelens.loaders.summaries.memory import by_pool_and_time, memory_peaks
 from tracelens.model.columns import ints
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.schemas.mindspore import GRAPH_POOL
 from tracelens.model.tables import SCHEMAS, make_table
+from tracelens.readers.csv_table import Column, number, read_csv, text
+from tracelens.readers.files import RunFile
 
 _Row = dict[str, Any]
 

@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 
 from tracelens.loaders.ascend.drafts import DEVICE
-from tracelens.loaders.base import RunFile
-from tracelens.loaders.csv_table import number, read_csv
 from tracelens.model.columns import ints
 from tracelens.model.notices import NoticeLog
 from tracelens.model.tables import Columns
+from tracelens.readers.csv_table import number, read_csv
+from tracelens.readers.files import RunFile
 
 _PARTS = ("compute_ns", "communication_ns", "overlap_ns", "idle_ns")
 _MAX_STEP_NS = 10**15

@@ -9,14 +9,16 @@ from pathlib import Path
 import pyarrow as pa
 
 from tracelens.loaders.ascend.drafts import DEVICE
-from tracelens.loaders.base import LoadContext, RecordingDraft, RunFile
+from tracelens.loaders.base import LoadContext
 from tracelens.loaders.chrome.ascend import Ascend
-from tracelens.loaders.chrome.damage import Damage, Damages, report_damage
 from tracelens.loaders.chrome.dialect import event_tables
-from tracelens.loaders.chrome.merge import merge_ranges
-from tracelens.loaders.chrome.ranges import range_jobs, scanned_ranges
-from tracelens.loaders.chrome.scan import ScannedRange
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.tables import make_table
+from tracelens.readers.chrome.damage import Damage, Damages, report_damage
+from tracelens.readers.chrome.merge import merge_ranges
+from tracelens.readers.chrome.ranges import range_jobs, scanned_ranges
+from tracelens.readers.chrome.scan import ScannedRange
+from tracelens.readers.files import RunFile
 
 _DEVICE_LABEL = re.compile(r"NPU ?([0-9]{1,9})").fullmatch
 

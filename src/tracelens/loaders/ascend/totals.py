@@ -5,13 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracelens.loaders.ascend.drafts import DEVICE
-from tracelens.loaders.base import RunFile
 from tracelens.loaders.chrome.dialect import STEP_NAME
-from tracelens.loaders.csv_table import number, read_csv, text
 from tracelens.model.columns import Groups, codes, ints, where_text
 from tracelens.model.notices import NoticeLog
 from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.tables import Kind
+from tracelens.readers.csv_table import number, read_csv, text
+from tracelens.readers.files import RunFile
 
 _KERNEL_TOTALS = {
     "name": text("OP Type", required=True),

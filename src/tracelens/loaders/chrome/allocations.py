@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from tracelens.loaders.chrome.trace import Trace
 from tracelens.model.columns import UNKNOWN, Ints, codes, ints, nullable, whole
 from tracelens.model.nesting import equal_runs, nest, order_by_small_key
 from tracelens.model.tables import Columns, Kind
+from tracelens.readers.chrome.trace import Trace
 
 
 def allocations(trace: Trace, kinds: Ints) -> Columns:

@@ -7,13 +7,13 @@ import numpy as np
 
 from tracelens.loaders.ascend.completion import complete, mark_collectives
 from tracelens.loaders.ascend.cpu_kernels import CPU_PROCESS
-from tracelens.loaders.base import RecordingDraft
 from tracelens.loaders.chrome.dialect import STEP_NAME, match_keys, step_marks
-from tracelens.loaders.chrome.trace import Lane, Trace
-from tracelens.loaders.spill import blocks, release, spilled, spilled_ints
 from tracelens.model.columns import Ints, Mask, ints, is_any, where_text, whole
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.nesting import equal_runs, order_by_small_key
+from tracelens.model.spill import blocks, release, spilled, spilled_ints
 from tracelens.model.tables import DEVICE_WORK, Kind
+from tracelens.readers.chrome.trace import Lane, Trace
 
 _HARDWARE = ("Ascend Hardware", "Task Scheduler")
 _COLLECTIVES = ("HCCL", "Communication")

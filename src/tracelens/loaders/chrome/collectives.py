@@ -8,13 +8,13 @@ from functools import cache
 import msgspec
 import numpy as np
 
-from tracelens.loaders.chrome.events import DECODE_ERRORS
-from tracelens.loaders.chrome.trace import Trace
-from tracelens.loaders.summaries.formulas import element_bytes
-from tracelens.loaders.summaries.kernels import base_name
-from tracelens.loaders.summaries.steps import step_at
+from tracelens.derive.formulas import element_bytes
+from tracelens.derive.kernels import base_name
+from tracelens.derive.steps import step_at
 from tracelens.model.columns import UNKNOWN, Ints, ints, nullable, whole
 from tracelens.model.tables import Columns, Kind, make_table
+from tracelens.readers.chrome.events import DECODE_ERRORS
+from tracelens.readers.chrome.trace import Trace
 
 _IN_KERNEL_NAME = re.compile(r"nccl(?:Dev)?Kernel_([A-Za-z]+)").match
 _FIELDS = {

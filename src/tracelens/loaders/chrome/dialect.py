@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.loaders.base import RecordingDraft
-from tracelens.loaders.chrome.events import DECODE_ERRORS
-from tracelens.loaders.chrome.trace import Lane, Trace
-from tracelens.loaders.spill import release, spilled
 from tracelens.model.columns import Ints, Mask, codes, ints, text_column, whole, words
+from tracelens.model.drafts import RecordingDraft
+from tracelens.model.spill import release, spilled
 from tracelens.model.tables import SCHEMAS, Columns
+from tracelens.readers.chrome.events import DECODE_ERRORS
+from tracelens.readers.chrome.trace import Lane, Trace
 
 STEP_NAME = re.compile(r"ProfilerStep#(\d{1,18})").fullmatch
 

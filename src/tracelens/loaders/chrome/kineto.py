@@ -8,17 +8,17 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tracelens.loaders.base import RecordingDraft
 from tracelens.loaders.chrome.allocations import allocations
 from tracelens.loaders.chrome.collectives import collective_tables
-from tracelens.loaders.chrome.damage import Damage
-from tracelens.loaders.chrome.details import CALL_CATEGORIES, COPY_CATEGORIES, KERNEL_CATEGORIES, OPERATOR_CATEGORIES
 from tracelens.loaders.chrome.dialect import STEP_NAME, match_keys, step_marks
-from tracelens.loaders.chrome.events import DECODE_ERRORS
-from tracelens.loaders.chrome.trace import Trace
 from tracelens.model.columns import Ints, Mask, codes, ints, is_any, whole, words
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.nesting import equal_runs
 from tracelens.model.tables import DEVICE_WORK, Kind
+from tracelens.readers.chrome.damage import Damage
+from tracelens.readers.chrome.details import CALL_CATEGORIES, COPY_CATEGORIES, KERNEL_CATEGORIES, OPERATOR_CATEGORIES
+from tracelens.readers.chrome.events import DECODE_ERRORS
+from tracelens.readers.chrome.trace import Trace
 
 Value = TypeVar("Value")
 Rank = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]

@@ -5,10 +5,12 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from tracelens.loaders.base import LoadContext, RecordingDraft, RunFile, Source
-from tracelens.loaders.chrome.ranges import range_jobs
+from tracelens.loaders.base import LoadContext, Source
 from tracelens.loaders.chrome.recording import read_trace
-from tracelens.loaders.chrome.window import GZIP_MAGIC
+from tracelens.model.drafts import RecordingDraft
+from tracelens.readers.chrome.ranges import range_jobs
+from tracelens.readers.chrome.window import GZIP_MAGIC
+from tracelens.readers.files import RunFile
 
 _TRACE_NAME = re.compile(r"((^|[./])trace|trace_view)\.json(\.gz)?$", re.IGNORECASE)
 # Opening every file would be slow beside a dataset or a growing log.

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
-from tracelens.loaders.base import LoadContext, RecordingDraft, RunFile
+from tracelens.loaders.base import LoadContext
 from tracelens.loaders.chrome.ascend import Ascend
-from tracelens.loaders.chrome.damage import Damage, report_damage
 from tracelens.loaders.chrome.dialect import Dialect, event_tables
 from tracelens.loaders.chrome.kineto import Kineto
-from tracelens.loaders.chrome.merge import merge_ranges
-from tracelens.loaders.chrome.ranges import scanned_ranges
 from tracelens.loaders.rank_names import rank_in_name
+from tracelens.model.drafts import RecordingDraft
+from tracelens.readers.chrome.damage import Damage, report_damage
+from tracelens.readers.chrome.merge import merge_ranges
+from tracelens.readers.chrome.ranges import scanned_ranges
+from tracelens.readers.files import RunFile
 
 _NO_RANK = -1
 

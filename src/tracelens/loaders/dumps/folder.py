@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tracelens.loaders.base import LoadContext, RecordingDraft, RunFile, Source
+from tracelens.loaders.base import LoadContext, Source
 from tracelens.loaders.dumps import names
 from tracelens.loaders.dumps.container import open_container
 from tracelens.loaders.dumps.entries import Entry, executions, in_listed_order, place_columns, tensor_columns
@@ -19,8 +19,10 @@ from tracelens.loaders.dumps.tensor_files import (
     container_entries,
     overflow_rows,
 )
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
 from tracelens.model.schemas.dumps import comparable_name
+from tracelens.readers.files import RunFile
 
 _MAX_LIST_BYTES = 256 * 2**20
 

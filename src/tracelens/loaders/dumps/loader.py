@@ -4,10 +4,12 @@ import contextlib
 import re
 from collections.abc import Iterable, Sequence
 
-from tracelens.loaders.base import LoadContext, RecordingDraft, RunFile, Source
+from tracelens.loaders.base import LoadContext, Source
 from tracelens.loaders.dumps import names
 from tracelens.loaders.dumps.names import base_of
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.payloads import Payload
+from tracelens.readers.files import RunFile
 
 _GRAPH_FOLDER = re.compile(r"(.*?)[^/]+/([0-9]+)/[0-9]+").fullmatch
 _VALUES_FOLDER = "dump_tensor_data"

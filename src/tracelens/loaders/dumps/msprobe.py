@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tracelens.loaders.base import LoadContext, RecordingDraft, RunFile, Source
+from tracelens.loaders.base import LoadContext, Source
 from tracelens.loaders.dumps.dtypes import plain_dtype
 from tracelens.loaders.dumps.entries import Entry, tensor_columns
 from tracelens.loaders.dumps.names import place_of
 from tracelens.loaders.dumps.tensor_files import attach_npy
-from tracelens.loaders.small_json import MAX_JSON_BYTES
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
+from tracelens.readers.files import RunFile
+from tracelens.readers.small_json import MAX_JSON_BYTES
 
 _SECTIONS = {
     "input_args": ("input", ""),

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from tracelens.loaders.base import RunFile, display_name
 from tracelens.loaders.dumps.container import open_container
 from tracelens.loaders.dumps.dtypes import plain_dtype
 from tracelens.loaders.dumps.entries import Entry, tensor_columns
@@ -15,6 +14,7 @@ from tracelens.loaders.dumps.tensor_files import array_entry, attach_bin, attach
 from tracelens.model.errors import UnreadableError, os_reason
 from tracelens.model.payloads import Payloads
 from tracelens.model.tables import make_table
+from tracelens.readers.files import RunFile, display_name
 
 
 def read_tensor_file(

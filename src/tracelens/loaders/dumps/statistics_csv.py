@@ -9,13 +9,13 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
 
-from tracelens.loaders.base import RunFile
-from tracelens.loaders.csv_table import Layout, find_layout, text
 from tracelens.loaders.dumps import names
 from tracelens.loaders.dumps.dtypes import plain_dtype
 from tracelens.loaders.dumps.entries import Entry, instant_ns
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
+from tracelens.readers.csv_table import Layout, find_layout, text
+from tracelens.readers.files import RunFile
 
 _COLUMNS = {
     "direction": text("IO", "Input/Output", required=True),

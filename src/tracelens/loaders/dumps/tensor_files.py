@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tracelens.loaders.base import RunFile
 from tracelens.loaders.dumps import names
 from tracelens.loaders.dumps.arrays import read_npy, read_npy_header
 from tracelens.loaders.dumps.container import Container, Part, open_container
@@ -18,6 +17,7 @@ from tracelens.loaders.dumps.layouts import Conversion, DeviceLayout, LayoutErro
 from tracelens.loaders.dumps.overflow import overflowed_units, parse_overflow
 from tracelens.model.errors import UnreadableError
 from tracelens.model.payloads import Payload
+from tracelens.readers.files import RunFile
 
 _BLOCKED_LAYOUT = re.compile(r"C0|FRACTAL|Frac").search
 

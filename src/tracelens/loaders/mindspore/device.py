@@ -7,11 +7,13 @@ from typing import Any, Literal, TypeVar
 import msgspec
 import pyarrow as pa
 
-from tracelens.loaders.base import LoadContext, RecordingDraft, RunFile
-from tracelens.loaders.small_json import read_json
+from tracelens.loaders.base import LoadContext
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.model.tables import SCHEMAS, Columns, make_table, with_all_columns
+from tracelens.readers.files import RunFile
+from tracelens.readers.small_json import read_json
 
 Read = TypeVar("Read")
 Target = Literal["ascend", "gpu", "cpu"]

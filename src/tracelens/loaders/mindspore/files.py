@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from tracelens.loaders.base import RunFile, Source
+from tracelens.loaders.base import Source
+from tracelens.readers.files import RunFile
 
 HOSTS_FOLDER = "cluster_profiler"
 HOST_NAMES = "host_ips_mapping.txt"

@@ -7,11 +7,11 @@ from typing import Annotated
 import msgspec
 import pyarrow as pa
 
-from tracelens.loaders.base import RunFile
 from tracelens.loaders.mindspore.device import Device, Row, table_of
 from tracelens.loaders.mindspore.text import read_lines
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
+from tracelens.readers.files import RunFile
 
 _UNITS = {"": None, "cube_": "cube", "vec_": "vector"}
 _FIGURES = ("FLOPs", "FLOPS", "FLOPS_Utilization")

@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from tracelens.loaders.base import RunFile
-from tracelens.loaders.csv_table import read_csv, text
 from tracelens.loaders.mindspore.device import short_name
 from tracelens.loaders.mindspore.text import json_cell, read_lines
 from tracelens.model.notices import NoticeLog
+from tracelens.readers.csv_table import read_csv, text
+from tracelens.readers.files import RunFile
 
 _COLUMNS = {
     "name": text("full_kernel_name", "full_op_name", required=True),

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 import msgspec
 import pyarrow as pa
 
-from tracelens.loaders.base import RunFile
-from tracelens.loaders.csv_table import number, read_csv, text
 from tracelens.loaders.mindspore.device import MS, Row, table_of
 from tracelens.loaders.mindspore.framework import type_in_name
 from tracelens.loaders.mindspore.text import json_cell
 from tracelens.model.notices import NoticeLog
+from tracelens.readers.csv_table import number, read_csv, text
+from tracelens.readers.files import RunFile
 
 _COLUMNS = {
     "step": number("step_num"),

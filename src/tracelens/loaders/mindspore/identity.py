@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from tracelens.loaders.base import LoadContext, RunFile
+from tracelens.loaders.base import LoadContext
 from tracelens.loaders.mindspore.device import Device, Target
 from tracelens.loaders.mindspore.files import (
     HOST_NAMES,
@@ -17,7 +17,8 @@ from tracelens.loaders.mindspore.files import (
     is_rank_table,
 )
 from tracelens.loaders.mindspore.text import read_text
-from tracelens.loaders.small_json import read_json
+from tracelens.readers.files import RunFile
+from tracelens.readers.small_json import read_json
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from tracelens.loaders.base import LoadContext, RecordingDraft, RunFile, Source
+from tracelens.loaders.base import LoadContext, Source
 from tracelens.loaders.mindspore.files import find_sources
+from tracelens.model.drafts import RecordingDraft
+from tracelens.readers.files import RunFile
 
 
 class MindSporeProfileLoader:

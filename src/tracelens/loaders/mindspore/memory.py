@@ -10,7 +10,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.loaders.base import RunFile
 from tracelens.loaders.mindspore import memory_json
 from tracelens.loaders.mindspore.device import Device, Row, short_name, table_of
 from tracelens.loaders.mindspore.framework import Operator, Operators
@@ -19,6 +18,7 @@ from tracelens.loaders.mindspore.memory_message import memory_message
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.model.schemas.mindspore import GRAPH_POOL
+from tracelens.readers.files import RunFile
 
 MAX_MESSAGE_BYTES = 512 * 2**20
 _LIVES_FROM_START = ("LifeLongGraphStart", "LifeLongGraphAll")

@@ -5,12 +5,12 @@ from typing import Annotated
 import msgspec
 import pyarrow as pa
 
-from tracelens.loaders.base import RunFile
 from tracelens.loaders.mindspore.device import Row, table_of
 from tracelens.loaders.mindspore.framework import Operator, Tensor
-from tracelens.loaders.small_json import read_json
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
+from tracelens.readers.files import RunFile
+from tracelens.readers.small_json import read_json
 
 LIVES_TO_END = ("LifeLongGraphEnd", "LifeLongGraphAll")
 

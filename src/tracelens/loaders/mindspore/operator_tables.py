@@ -6,11 +6,11 @@ from functools import partial
 import msgspec
 import pyarrow as pa
 
-from tracelens.loaders.base import RunFile
-from tracelens.loaders.csv_table import Column, number, read_csv, text
 from tracelens.loaders.mindspore.device import MS, US, Device, Row, short_name, table_of
 from tracelens.loaders.mindspore.framework import Operators, type_in_name
 from tracelens.model.notices import NoticeLog
+from tracelens.readers.csv_table import Column, number, read_csv, text
+from tracelens.readers.files import RunFile
 
 _TYPE = text("op_type", "kernel_type", required=True)
 _ASCEND_NAME = text("full_op_name", "full_kernel_name", "full_kernel_time", "op_name", required=True)

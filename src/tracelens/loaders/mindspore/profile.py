@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tracelens.loaders.base import LoadContext, RecordingDraft, Source
+from tracelens.loaders.base import LoadContext, Source
 from tracelens.loaders.chrome.recording import read_trace
 from tracelens.loaders.mindspore.device import Device
 from tracelens.loaders.mindspore.files import ProfileSource, by_place
@@ -18,6 +18,7 @@ from tracelens.loaders.mindspore.stage_times import add_stage_times, add_step_sp
 from tracelens.loaders.mindspore.step_trace import add_step_trace
 from tracelens.loaders.mindspore.timeline import add_timelines
 from tracelens.loaders.mindspore.work import add_device_work, stop_counting_spans
+from tracelens.model.drafts import RecordingDraft
 
 _TABLES_OF = {"steps": ("step_marks", "step_phases", "step_segments"), "links": ("transfers", "collectives")}
 

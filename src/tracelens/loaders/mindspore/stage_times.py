@@ -3,13 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
-from tracelens.loaders.base import RunFile
-from tracelens.loaders.csv_table import number, read_csv
 from tracelens.loaders.mindspore.device import MS, Device
 from tracelens.model.columns import UNKNOWN, ints, nullable
 from tracelens.model.errors import UnreadableError
 from tracelens.model.intervals import Union
 from tracelens.model.notices import NoticeLog
+from tracelens.readers.csv_table import number, read_csv
+from tracelens.readers.files import RunFile
 
 _COLUMNS = {
     "computation_ns": number("computation_time", "computation", unit=MS, required=True),

@@ -10,9 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.loaders.base import RunFile
-from tracelens.loaders.csv_table import find_layout, text
-from tracelens.loaders.decimals import scaled_integer, scaled_integers
 from tracelens.loaders.mindspore.device import Device
 from tracelens.loaders.mindspore.text import read_text
 from tracelens.loaders.mindspore.timeline import AI_CPU_PID
@@ -20,6 +17,9 @@ from tracelens.model.columns import UNKNOWN, Ints, ints, is_any, nullable, text_
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.model.tables import Kind
+from tracelens.readers.csv_table import find_layout, text
+from tracelens.readers.decimals import scaled_integer, scaled_integers
+from tracelens.readers.files import RunFile
 
 _TICK_DIGITS = 1
 _REQUIRED = {name: text(name, required=True) for name in ("step_num", "start_point", "total")}

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.loaders.base import RunFile
-from tracelens.loaders.decimals import scaled_integers
-from tracelens.loaders.small_json import lenient_json
 from tracelens.model.columns import UNKNOWN
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
+from tracelens.readers.decimals import scaled_integers
+from tracelens.readers.files import RunFile
+from tracelens.readers.small_json import lenient_json
 
 Shape = TypeVar("Shape")
 

@@ -9,19 +9,20 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tracelens.loaders.base import RecordingDraft, RunFile
+from tracelens.derive.spans import span_tree
 from tracelens.loaders.chrome.ascend import Ascend
-from tracelens.loaders.chrome.events import DECODE_ERRORS, decode_arguments
 from tracelens.loaders.chrome.recording import read_trace
-from tracelens.loaders.chrome.trace import Lane, Trace
 from tracelens.loaders.mindspore.device import Device, Target
 from tracelens.loaders.mindspore.kinds import cuda_kind
-from tracelens.loaders.summaries.spans import span_tree
+from tracelens.model.arguments import ArgumentWriter
 from tracelens.model.columns import Ints, codes, ints, nullable, words
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.notices import NoticeLog
 from tracelens.model.schemas.mindspore import SCOPE_PROCESS
 from tracelens.model.tables import Kind, make_table
-from tracelens.store.arguments import ArgumentWriter
+from tracelens.readers.chrome.events import DECODE_ERRORS, decode_arguments
+from tracelens.readers.chrome.trace import Lane, Trace
+from tracelens.readers.files import RunFile
 
 AI_CPU_PID = "9000"
 _COMMUNICATION_PID, _HOST_PID, _OVERLAP_PID = "10000", "11000", "12000"

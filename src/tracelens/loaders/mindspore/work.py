@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tracelens.derive.kernels import base_name
+from tracelens.derive.steps import step_at
 from tracelens.loaders.mindspore.calls import read_ascend_calls, read_cpu_calls, read_gpu_calls, read_gpu_operator_calls
 from tracelens.loaders.mindspore.device import Device, Row, short_name, table_of
 from tracelens.loaders.mindspore.framework import Operators
 from tracelens.loaders.mindspore.gpu_operators import totals_of, with_shapes
 from tracelens.loaders.mindspore.kinds import cuda_kind, operator_kind
 from tracelens.loaders.mindspore.timeline import AI_CPU_PID
-from tracelens.loaders.summaries.kernels import base_name
-from tracelens.loaders.summaries.steps import step_at
 from tracelens.model.columns import codes, ints, is_any, nullable, whole, words
 from tracelens.model.tables import DEVICE_WORK, Kind, make_table, with_all_columns
 

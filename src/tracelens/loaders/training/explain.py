@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tracelens.loaders.base import RunFile, Source
+from tracelens.loaders.base import Source
 from tracelens.loaders.training.messages import parse, text
 from tracelens.loaders.training.record_files import RecordLoader, Rows, base_name, mindspore_files, payloads
 from tracelens.loaders.training.records import Block
 from tracelens.model.errors import NotFoundError, UnreadableError
 from tracelens.model.payloads import Payload
 from tracelens.model.schemas.training import INFERENCE_FIGURES, MINDSPORE_EXPLAIN
+from tracelens.readers.files import RunFile
 
 MAX_PICTURE_BYTES = 64 * 2**20
 _INFERENCE = ["predicted_labels", *(f"{side}_{name}" for side in ("true", "predicted") for name in INFERENCE_FIGURES)]

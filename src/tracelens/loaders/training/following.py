@@ -9,7 +9,8 @@ from typing import IO
 
 import msgspec
 
-from tracelens.loaders.base import Growth, LoadContext, RecordingDraft, Source
+from tracelens.loaders.base import Growth, LoadContext, Source
+from tracelens.model.drafts import RecordingDraft
 from tracelens.model.notices import NoticeLog
 
 _FINGERPRINT_BYTES = 4096

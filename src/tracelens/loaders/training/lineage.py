@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tracelens.loaders.base import RunFile, Source
+from tracelens.loaders.base import Source
 from tracelens.loaders.training.messages import parse, text
 from tracelens.loaders.training.record_files import RecordLoader, Rows, mindspore_files, one_source_each, payloads
 from tracelens.loaders.training.records import Block
 from tracelens.model.errors import UnreadableError
 from tracelens.model.schemas.training import MINDSPORE_LINEAGE
+from tracelens.readers.files import RunFile
 
 _DEEPEST_JSON = 32
 # For each message of a record, its fields and the names that they get.

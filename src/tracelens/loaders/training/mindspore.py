@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tracelens.loaders.base import RunFile, Source
+from tracelens.loaders.base import Source
 from tracelens.loaders.training.events import EventLoader, Logged, element_count
 from tracelens.loaders.training.record_files import mindspore_files, one_source_each
 from tracelens.model.errors import UnreadableError
 from tracelens.model.payloads import Payload
 from tracelens.model.schemas.training import MINDSPORE_SUMMARY
+from tracelens.readers.files import RunFile
 
 _NUMPY_TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 _DTYPES = dict(enumerate(_NUMPY_TYPES.split(), 1)) | {43: "complex64", 44: "complex128", 46: "bfloat16", 48: "int4"}

@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from tracelens.loaders.base import RunFile, Source
+from tracelens.loaders.base import Source
 from tracelens.loaders.training.following import AppendOnlyLoader, FilePass
 from tracelens.loaders.training.record_files import one_source_each
 from tracelens.model.errors import UnreadableError
 from tracelens.model.schemas.training import MINT
+from tracelens.readers.files import RunFile
 
 MAX_LINE_BYTES = 64 * 2**20
 _HEAD_BYTES = 4096

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tracelens.loaders.base import RunFile, Source
+from tracelens.loaders.base import Source
 from tracelens.loaders.training.following import AppendOnlyLoader, FilePass
 from tracelens.loaders.training.records import HEADER_BYTES, Block, RecordReader, payload_length
 from tracelens.model.errors import UnreadableError
+from tracelens.readers.files import RunFile
 
 _SUMMARY = re.compile(r"summary\.\d+")
 _SOMETHING_ELSE = (

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tracelens.loaders.base import RunFile, Source
+from tracelens.loaders.base import Source
 from tracelens.loaders.training.events import EventLoader, Logged
 from tracelens.loaders.training.messages import parse, text
 from tracelens.loaders.training.record_files import Rows, base_name, is_record_file, one_source_each
@@ -15,6 +15,7 @@ from tracelens.loaders.training.tensorboard_tensors import DTYPES, STRING, array
 from tracelens.model.errors import UnreadableError
 from tracelens.model.payloads import Payload
 from tracelens.model.schemas.training import TENSORBOARD
+from tracelens.readers.files import RunFile
 
 _USUAL_NAME = re.compile(r"\.tfevents\.\d").search
 _SESSION_START = 1

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracelens.loaders.base import display_name
 from tracelens.model.errors import NotFoundError, UnreadableError, os_reason
-from tracelens.model.records import is_litter
+from tracelens.model.user_data import is_litter
+from tracelens.readers.files import display_name
 
 _CHUNK_BYTES = 2**20
 _ARCHIVES = (".tar", ".tar.gz", ".tgz", ".zip")

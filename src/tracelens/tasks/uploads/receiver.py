@@ -10,8 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from tracelens.loaders.pool.discovery import Discovery
-from tracelens.loaders.pool.found import ROOT_NAME
 from tracelens.model.errors import (
     ConflictError,
     StalledError,
@@ -19,8 +17,10 @@ from tracelens.model.errors import (
     UnreadableError,
     storage_error,
 )
-from tracelens.model.records import UploadQuery, parse_labels
 from tracelens.model.settings import UploadLimits
+from tracelens.model.user_data import UploadQuery, parse_labels
+from tracelens.pool.discovery import Discovery
+from tracelens.pool.found import ROOT_NAME
 from tracelens.store.catalog import Catalog, UploadRecord
 from tracelens.tasks.uploads.archives import CHUNK_BYTES, HEAD_BYTES, format_of
 from tracelens.tasks.uploads.claims import Claim, end_abandoned_claims

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import Response
 from pydantic import JsonValue
 
-from tracelens.analysers.graph_mode.pipeline import InputPipeline, PipelineOperator, input_uses
+from tracelens.analysers.input_pipeline import InputPipeline, PipelineOperator, input_uses
 from tracelens.api.mindinsight.profile.folders import ByProfile, DeviceId, Folder, profile_router
 from tracelens.api.mindinsight.profile.queues import EMPTY_PERCENT, pipeline_of, starved_stage
 from tracelens.api.mindinsight.profile.step_trace import step_row

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from tracelens.analysers.graph_mode.phases import NO_PHASES, phases_of
+from tracelens.analysers.phases import NO_PHASES, phases_of
 from tracelens.api.mindinsight.errors import Code, MindInsightError, refused_as
 from tracelens.api.mindinsight.profile.folders import USUAL_FOLDER, ByTrainId, Folder, profile_router
 from tracelens.api.mindinsight.profile.search import Search, StepId

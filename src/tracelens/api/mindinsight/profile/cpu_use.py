@@ -7,7 +7,7 @@ import numpy as np
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from tracelens.analysers.graph_mode.pipeline import NO_PIPELINE, batch_of_cpu_samples
+from tracelens.analysers.input_pipeline import NO_PIPELINE, batch_of_cpu_samples
 from tracelens.api.mindinsight.errors import Code, MindInsightError, refused_as
 from tracelens.api.mindinsight.profile.folders import ByProfile, Folder, profile_router
 from tracelens.api.mindinsight.profile.search import DeviceBody, StepId

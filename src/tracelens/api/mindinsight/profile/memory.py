@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 from pydantic import BaseModel, Field, JsonValue
 
-from tracelens.analysers.graph_mode.memory import (
+from tracelens.analysers.memory.graph import (
     NO_GRAPH_MEMORY,
     chosen_graph,
     chosen_node,

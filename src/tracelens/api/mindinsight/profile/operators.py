@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Response
 from pydantic import AfterValidator, Field, StrictStr
 
-from tracelens.analysers.graph_mode.listings import operator_listing
+from tracelens.analysers.mindinsight.listings import operator_listing
 from tracelens.api.mindinsight.errors import Code, MindInsightError, refused_as
 from tracelens.api.mindinsight.profile.folders import ByProfile, Folder, profile_router
 from tracelens.api.mindinsight.profile.search import NO_VALUE, Row, Table, TableSearch

@@ -3,7 +3,7 @@
 from fastapi import Response
 from pydantic import BaseModel
 
-from tracelens.analysers.graph_mode.pipeline import NO_PIPELINE
+from tracelens.analysers.input_pipeline import NO_PIPELINE
 from tracelens.api.mindinsight.errors import Code, MindInsightError
 from tracelens.api.mindinsight.profile.folders import ByProfile, DeviceId, Folder, profile_router
 from tracelens.api.mindinsight.profile.queues import pipeline_of

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from tracelens.analysers.graph_mode.pipeline import InputPipeline, QueueUse, batch_durations, input_pipeline_of
+from tracelens.analysers.input_pipeline import InputPipeline, QueueUse, batch_durations, input_pipeline_of
 from tracelens.api.mindinsight.profile.folders import ByProfile, DeviceId, Folder, profile_router
 from tracelens.model.columns import ints
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from tracelens.analysers.graph_mode.phases import NO_PHASES, Segment, mean_of, phases_of, segments_of
+from tracelens.analysers.phases import NO_PHASES, Segment, mean_of, phases_of, segments_of
 from tracelens.api.mindinsight.errors import Code, MindInsightError, refused_as
 from tracelens.api.mindinsight.profile.folders import ByDir, DeviceId, Folder, is_mindspores, profile_router
 from tracelens.api.mindinsight.profile.units import MEAN, ms

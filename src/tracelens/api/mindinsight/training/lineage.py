@@ -18,8 +18,8 @@ from tracelens.api.mindinsight.runs import run_named, train_id_of
 from tracelens.api.mindinsight.training.common import Required, summary_router
 from tracelens.api.mindinsight.training.jobs import newest_first
 from tracelens.api.mindinsight.training.lineage_requests import LineageSearch, Search
-from tracelens.model.records import Tag
 from tracelens.model.tensors import Number
+from tracelens.model.user_data import Tag
 from tracelens.workspace import Workspace
 
 router = summary_router(PREFIX)

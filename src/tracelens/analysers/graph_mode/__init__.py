@@ -1,1 +1,0 @@
-"""Step phases, graph memory and the input pipeline."""

@@ -1,0 +1,1 @@
+"""MindInsight's own rules and tables, which its routes answer from."""

@@ -1,1 +1,0 @@
-"""Answers that are shaped for drawing."""

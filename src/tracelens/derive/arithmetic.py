@@ -1,0 +1,97 @@
+"""The arithmetic table: from kernels where they carry shapes or counters, and otherwise from host operators."""
+
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tracelens.derive.formulas import Call, arithmetic_of, family_of, is_countable
+from tracelens.derive.spans import SpanTree
+from tracelens.model.columns import UNKNOWN, Groups, Ints, codes, ints, nullable, where_text, whole, words
+from tracelens.model.tables import Columns, Kind
+
+_CALL_CELLS = [field.name for field in fields(Call)]
+
+
+def arithmetic_of_kernels(kernels: pa.Table) -> Columns:
+    chosen = where_text(kernels["type"], lambda name: is_countable(name) and not name.startswith("aten::"))
+    chosen |= pc.greater(kernels["counted_flops"], 0).fill_null(False).to_numpy()
+    if not chosen.any():
+        return {}
+    kept = [
+        name
+        for name in ("name", "type", "counted_flops", "memory_bound", "duration_ns", *_CALL_CELLS)
+        if name in kernels.schema.names
+    ]
+    calls = kernels.select(kept).filter(chosen)
+    scopes = pa.array([name.rpartition("/")[0] or None for name in words(calls["name"])], pa.string())
+    calls = calls.append_column("scope", scopes.dictionary_encode().take(whole(calls["name"]).indices))
+    return _grouped(calls, ints(calls["duration_ns"]))
+
+
+def arithmetic_of_operators(spans: pa.Table, tree: SpanTree, launched_ns: Ints | None) -> Columns:
+    """`launched_ns` is the device time below each span; None where the host does the work itself."""
+    if "input_shapes" not in spans.column_names:
+        return {}
+    kinds = ints(spans["kind"])
+    countable = where_text(spans["name"], lambda name: name.startswith("aten::") and is_countable(name))
+    countable &= (kinds == Kind.OPERATOR) & (codes(spans["input_shapes"]) >= 0)
+    rows = np.flatnonzero(countable)
+    # A convolution or batched product may call matrix products: only the outermost counts.
+    rows = rows[tree.innermost(tree.parent[rows], countable) < 0]
+    if not len(rows):
+        return {}
+    calls = spans.select([name for name in ("name", *_CALL_CELLS) if name in spans.column_names]).take(rows)
+    calls = calls.append_column("type", calls["name"]).append_column("scope", _scopes(spans, tree, rows))
+    if launched_ns is None:
+        return _grouped(calls, ints(spans["duration_ns"])[rows])
+    return _grouped(calls, np.where(launched_ns[rows] > 0, launched_ns[rows], UNKNOWN))
+
+
+def _scopes(spans: pa.Table, tree: SpanTree, rows: Ints) -> pa.Array:
+    """The annotations around each operator, outermost first."""
+    is_scope = ints(spans["kind"]) == Kind.ANNOTATION
+    is_scope &= ~where_text(spans["name"], lambda name: name.startswith("ProfilerStep#"))
+    names, name_of = words(spans["name"]), codes(spans["name"])
+    scopes = np.flatnonzero(is_scope)
+    paths: dict[int, str] = {}
+    outer = tree.innermost(tree.parent[scopes], is_scope)
+    for position in np.argsort(tree.depth[scopes], kind="stable").tolist():
+        above, name = paths.get(int(outer[position])), names[name_of[scopes[position]]]
+        paths[int(scopes[position])] = f"{above}/{name}"[:1000] if above else name
+    return pa.array(map(paths.get, tree.innermost(rows, is_scope).tolist()), pa.string()).dictionary_encode()
+
+
+def _grouped(calls: pa.Table, times: Ints) -> Columns:
+    keys = [name for name in ("name", "type", "scope", *_CALL_CELLS) if name in calls.column_names]
+    untimed = times == UNKNOWN
+    groups = Groups.by(*(codes(calls[name]) for name in keys), untimed.view(np.int8))
+    samples = {name: calls[name].take(groups.sample_row).cast(pa.string()).to_pylist() for name in keys}
+    cells = zip(*(samples.get(name, [""] * len(groups)) for name in _CALL_CELLS), strict=True)
+    of_call = cache(arithmetic_of)
+    found = [
+        of_call(operator, Call(*(cell or "" for cell in call)))
+        for operator, call in zip(samples["type"], cells, strict=True)
+    ]
+    counted = np.zeros(len(groups))
+    if "counted_flops" in calls.column_names:
+        counted += np.bincount(groups.of_row, calls["counted_flops"].fill_null(0).to_numpy(), len(groups))
+    columns: dict[str, Any] = {
+        **{name: samples[name] for name in ("name", "type", "scope", "input_shapes")},
+        "family": list(map(family_of, samples["type"])),
+        "count": groups.count(),
+        "time_ns": nullable(np.where(untimed[groups.sample_row], UNKNOWN, groups.sum(np.maximum(times, 0)))),
+        "shape_flops": pa.array([item and item.flops for item in found], pa.int64()),
+        "counted_flops": pa.array(counted, mask=~((counted > 0) & np.isfinite(counted))),
+        "bytes": pa.array([item and item.bytes for item in found], pa.int64()),
+    }
+    if "memory_bound" in calls.column_names:
+        bound = ints(calls["memory_bound"], -1)
+        unknown = groups.min(bound.astype(np.int64)) < 0
+        columns["memory_bound_ns"] = pa.array(groups.sum(np.where(bound == 1, times, 0)), mask=unknown)
+    # Calls without a count stay, so that their family is unknown instead of 0; but only beside some that have one.
+    has_counts = any(found) or columns["counted_flops"].null_count < len(groups)
+    return columns if has_counts else {}

@@ -1,0 +1,49 @@
+"""What a profile lacks, and which setting would record it."""
+
+from tracelens.loaders.ascend.drafts import table_of
+from tracelens.loaders.ascend.files import Content, OutputFiles
+from tracelens.model.drafts import RecordingDraft
+from tracelens.model.notices import NoticeLog
+
+_LEVEL_1 = "Record with profiler_level=ProfilerLevel.Level1."
+# What is missing and what to do, in a framework's folder and in msprof's.
+_ADVICE = {
+    "kernels": (
+        "kernel_details.csv is missing, so kernels have no cores or counters. Record with ProfilerActivity.NPU.",
+        "op_summary_*.csv is missing, so kernels have no cores, shapes or counters. Record with --task-time=on.",
+    ),
+    "timeline": (
+        "trace_view.json is missing, so there is no timeline. The profiler writes it with the export type text.",
+        "msprof_*.json is missing, so there is no timeline. msprof --export=on writes it.",
+    ),
+    "shapes": (
+        f"The kernel table has no shapes, so FLOPs come from host operators, if at all. {_LEVEL_1}",
+        "The kernel table has no shapes, so FLOPs cannot be worked out. Record with --task-time=l1.",
+    ),
+    "links": (
+        f"communication_matrix.json is missing, so there are no links. {_LEVEL_1}",
+        "analyze/communication_matrix.json is missing, so there are no links. Run msprof --analyze=on.",
+    ),
+    "memory": (
+        "memory_record.csv and operator_memory.csv are missing, so memory is unknown. Record with profile_memory=True.",
+        "memory_record_*.csv is missing, so memory is unknown. Record with --task-memory=on.",
+    ),
+}
+
+
+def note_missing(files: OutputFiles, draft: RecordingDraft, notices: NoticeLog) -> None:
+    """The notices differ only in their first words, so that a run can join those of its ranks."""
+    is_framework = files.is_frameworks
+    kernels = table_of(draft, "kernels")
+    has_table = files.has(Content.KERNELS, Content.DATABASE)
+    communicates = len(table_of(draft, "collectives")) > 0
+    lacks = {
+        "kernels": not has_table,
+        "timeline": not files.has(Content.TIMELINE, Content.TIMELINE_PART, Content.DATABASE),
+        "shapes": has_table and 0 < len(kernels) == kernels["input_shapes"].null_count,
+        "links": communicates and not len(table_of(draft, "transfers")) and not files.has(Content.MATRIX),
+        "memory": "memory_samples" not in draft.tables and not files.has(Content.MEMORY_RECORD),
+    }
+    for subject, is_lacking in lacks.items():
+        message = f"Rank {draft.rank}: {_ADVICE[subject][not is_framework]}"
+        notices.add("missing_file", "info", message, None, int(is_lacking))

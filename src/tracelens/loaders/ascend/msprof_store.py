@@ -1,0 +1,50 @@
+"""Where the exports of raw profiles lie in the data folder, and for how long."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import time
+from pathlib import Path
+
+from tracelens.model.settings import DEFAULT_CACHE_MB
+from tracelens.pool.finders import UPLOADS_FOLDER
+from tracelens.pool.found import stamp_of
+
+EXPORTS_FOLDER = "msprof"
+# Hidden, so that it is no part of the run.
+EXPORTS_OF_UPLOAD = f".{EXPORTS_FOLDER}"
+MAX_EXPORT_BYTES = DEFAULT_CACHE_MB * 2**20
+# Long enough to export and load every rank of a job that is over the cap by itself.
+_SPARED_FOR_S = 2 * 86_400
+
+
+def home_of(raw_folder: Path, data_dir: Path) -> Path:
+    """An upload's exports lie in its own folder, so whatever deletes or replaces it takes them along."""
+    uploads = data_dir.resolve() / UPLOADS_FOLDER
+    upload = next((folder for folder in raw_folder.parents if folder.parent == uploads), None)
+    exports = upload / EXPORTS_OF_UPLOAD if upload else data_dir / EXPORTS_FOLDER
+    return exports / hashlib.sha256(os.fsencode(raw_folder)).hexdigest()[:24]
+
+
+def note_use(home: Path) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(home)
+
+
+def trim_exports(data_dir: Path) -> None:
+    """Remove the exports unused for longest until the cap holds.
+
+    Their receipts stay, and so a run that is in the cache is still served from there.
+    """
+    homes = sorted((stamp_of(home)[1] / 1e9, home, _bytes_below(home)) for home in data_dir.glob(f"{EXPORTS_FOLDER}/*"))
+    excess = sum(size for _, _, size in homes) - MAX_EXPORT_BYTES
+    for used_at, home, size in homes:
+        if excess > 0 and time.time() - used_at > _SPARED_FOR_S:
+            excess -= size
+            for name in next(os.walk(home), ("", [], []))[1]:
+                shutil.rmtree(home / name, ignore_errors=True)
+
+
+def _bytes_below(folder: Path) -> int:
+    return sum(max(stamp_of(Path(parent, name))[0], 0) for parent, _, names in os.walk(folder) for name in names)

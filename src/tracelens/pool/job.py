@@ -1,0 +1,84 @@
+"""The jobs that a worker runs to turn one source into a cache entry. They take and leave only paths."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import pyarrow as pa
+
+from tracelens.derive.pipeline import derive_tables, time_bounds
+from tracelens.loaders.base import FollowingLoader, LoadContext, Loader, Source
+from tracelens.model.drafts import RecordingDraft
+from tracelens.model.spill import release, spilling_into
+from tracelens.model.tables import make_table
+from tracelens.store.manifest import DamagedCacheError, RecordingInfo, Resumption
+from tracelens.store.reader import read_manifest
+from tracelens.store.writer import EntryWriter
+
+_REPEATED_STEP = (
+    "Step numbers are marked more than once, as in traces that were joined. Each mark is listed, but work is summed by "
+    "number and `compare` takes the longest mark. Keep each recording in its own file."
+)
+
+
+def load_source(loader: Loader, source: Source, scratch: Path, output: Path) -> None:
+    context = LoadContext(scratch)
+    writer = EntryWriter(output)
+    with spilling_into(scratch):
+        for draft in loader.load(source, context):
+            tables = derive_tables(draft)
+            context.notices.add("repeated_step", "info", _REPEATED_STEP, source.name, _repeated_marks(tables))
+            writer.add(_info(loader.name, source, draft, tables), tables, draft.arguments, after_table=release)
+    writer.finish(context.notices)
+
+
+def follow_source(
+    loader: FollowingLoader, format_name: str, source: Source, scratch: Path, output: Path, earlier: Path | None
+) -> None:
+    """One pass over an append-only source. `earlier` is the entry of the pass before; without it, all is read."""
+    if earlier:
+        with contextlib.suppress(DamagedCacheError):
+            _follow(loader, format_name, source, LoadContext(scratch), EntryWriter(output), earlier)
+            return
+    _follow(loader, format_name, source, LoadContext(scratch), EntryWriter(output), None)
+
+
+def _follow(
+    loader: FollowingLoader,
+    format_name: str,
+    source: Source,
+    context: LoadContext,
+    writer: EntryWriter,
+    earlier: Path | None,
+) -> None:
+    before = read_manifest(earlier) if earlier else None
+    growth = loader.follow(source, context, before.resumption.bookmark if before and before.resumption else None)
+    # Nothing is derived, since a total over the new rows alone would be wrong.
+    tables = {name: make_table(name, columns) for name, columns in growth.draft.tables.items()}
+    info = _info(format_name, source, growth.draft, {})
+    if earlier and before and before.resumption and not growth.starts_over:
+        writer.extend(info, tables, earlier, before.recordings[0])
+        context.notices.extend(before.resumption.notices)
+    else:
+        writer.add(info, tables, ())
+    lasting = list(context.notices)
+    writer.finish([*lasting, *growth.tail_notices], Resumption(bookmark=growth.bookmark, notices=lasting))
+
+
+def _repeated_marks(tables: Mapping[str, pa.Table]) -> int:
+    marks = tables.get("step_marks")
+    return 0 if marks is None else len(marks) - len(marks["step"].unique())
+
+
+def _info(format_name: str, source: Source, draft: RecordingDraft, tables: Mapping[str, pa.Table]) -> RecordingInfo:
+    start_ns, end_ns = time_bounds(dict(tables))
+    return RecordingInfo(
+        rank=draft.rank,
+        format=format_name,
+        source=source.name,
+        world_size=draft.world_size,
+        facts=draft.facts,
+        start_ns=start_ns,
+        end_ns=end_ns,
+        is_rankless=draft.is_rankless,
+    )

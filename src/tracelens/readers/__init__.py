@@ -1,0 +1,1 @@
+"""Bytes to rows. A reader knows a file syntax, and leaves the meaning to the loaders."""

@@ -1,0 +1,1 @@
+"""Chrome trace JSON as columns: lanes, spans, instants, counters and flows."""
