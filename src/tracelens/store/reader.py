@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -16,6 +16,7 @@ from tracelens.model.columns import Ints
 from tracelens.model.errors import NotFoundError, NotRecordedError
 from tracelens.model.notices import Notice, NoticeLog
 from tracelens.model.payloads import Payloads
+from tracelens.model.rows import Row
 from tracelens.model.settings import Settings
 from tracelens.model.table_files import MAP_ABOVE_BYTES, read_table
 from tracelens.model.tables import with_all_columns
@@ -29,6 +30,8 @@ from tracelens.store.manifest import (
     rows_file,
     table_file,
 )
+
+RowType = TypeVar("RowType", bound=Row)
 
 
 def joined(parts: Sequence[pa.Table]) -> pa.Table:
@@ -112,6 +115,10 @@ class Recording:
                 raise DamagedCacheError(self._folder.name) from error
         rows: list[dict[str, Any]] = self.table(name).to_pylist() if self.has(name) else []
         return rows
+
+    def rows_as(self, row_type: type[RowType]) -> list[RowType]:
+        """A small table as typed rows."""
+        return [row_type(**row) for row in self.rows(row_type.table_name)]
 
     def arguments(self, rows: Ints) -> Iterator[bytes]:
         """The JSON text behind the values of an `args` column."""
