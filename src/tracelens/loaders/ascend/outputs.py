@@ -26,12 +26,13 @@ from tracelens.loaders.ascend.identity import (
     read_info,
 )
 from tracelens.loaders.ascend.infer_rank import rank_around
-from tracelens.loaders.ascend.iterations import Iteration, read_step_trace, timeline_iterations
+from tracelens.loaders.ascend.iterations import Iteration, timeline_iterations
 from tracelens.loaders.ascend.json_tables import as_csv, is_json_table
 from tracelens.loaders.ascend.kernel_table import read_kernel_table, read_task_table
 from tracelens.loaders.ascend.missing_files import note_missing
 from tracelens.loaders.ascend.static_memory import add_static_memory, read_static_memory
 from tracelens.loaders.ascend.step_table import read_step_summary, vendor_step_tables
+from tracelens.loaders.ascend.step_trace import read_step_trace
 from tracelens.loaders.ascend.timeline import read_timeline
 from tracelens.loaders.base import LoadContext
 from tracelens.loaders.rank_names import rank_in_name
