@@ -1,6 +1,7 @@
 """Typed rows, for the short tables that are read or written a row at a time."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from types import NoneType, UnionType
 from typing import Any, ClassVar, get_args, get_type_hints
 
@@ -9,7 +10,14 @@ import pyarrow as pa
 
 from tracelens.model.schemas.types import FLOAT, INT, TEXT
 
-_COLUMN_TYPES: dict[Any, pa.DataType] = {int: INT, float: FLOAT, str: TEXT, bool: pa.bool_(), list[int]: pa.list_(INT)}
+_COLUMN_TYPES: dict[Any, pa.DataType] = {
+    int: INT,
+    float: FLOAT,
+    str: TEXT,
+    bool: pa.bool_(),
+    list[int]: pa.list_(INT),
+    Decimal: pa.decimal128(38, 0),
+}
 
 
 class Row(msgspec.Struct, kw_only=True):

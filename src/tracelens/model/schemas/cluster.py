@@ -1,8 +1,58 @@
 """Communication, placement and arithmetic: what cluster questions read. Each of these tables is small."""
 
-import pyarrow as pa
-
+from tracelens.model.rows import Row
 from tracelens.model.schemas.types import FLOAT, INT, TEXT, TableColumns
+
+
+class GroupRow(Row, kw_only=True):
+    table_name = "groups"
+
+    group: str | None = None
+    purpose: str | None = None  # the framework's word, such as dp or pp
+    ranks: list[int] | None = None  # global, in the order of their positions
+
+
+class PlacementRow(Row, kw_only=True):
+    """One row. Stages count from 0."""
+
+    table_name = "placement"
+
+    stage: int | None = None
+    stages: int | None = None
+    tensor_parallel: int | None = None
+    data_parallel: int | None = None
+
+
+class DeviceRow(Row, kw_only=True):
+    """One row: what the profile records about the device."""
+
+    table_name = "device"
+
+    peak_flops_per_s: float | None = None
+    memory_bytes: int | None = None
+
+
+class OverheadRow(Row, kw_only=True):
+    """Derived: time that rules ask about."""
+
+    table_name = "overheads"
+
+    subject: str  # ai_cpu, conversion or late_launch
+    count: int
+    time_ns: int
+    largest: str | None = None  # the name of its largest part
+
+
+class HostStepRow(Row, kw_only=True):
+    """Derived: what the host did in a step."""
+
+    table_name = "host_steps"
+
+    step: int
+    busy_ns: int  # without waiting for input and for collectives
+    input_ns: int
+    input_name: str | None = None
+
 
 COLUMNS: TableColumns = {
     # What this rank's files say that links carried; no row repeats another. `src` and `dst` are as written: positions
@@ -34,12 +84,9 @@ COLUMNS: TableColumns = {
         "group_size": INT,
         "carried_bytes": INT,  # by this rank's links, as HCCL reports it
     },
-    # `purpose` is the framework's word, such as dp or pp; `ranks` are global, in the order of their positions.
-    "groups": {"group": TEXT, "purpose": TEXT, "ranks": pa.list_(INT)},
-    # One row. Stages count from 0.
-    "placement": {"stage": INT, "stages": INT, "tensor_parallel": INT, "data_parallel": INT},
-    # One row: what the profile records about the device.
-    "device": {"peak_flops_per_s": FLOAT, "memory_bytes": INT},
+    "groups": GroupRow.columns(),
+    "placement": PlacementRow.columns(),
+    "device": DeviceRow.columns(),
     # A profiler's own figures for one step: a row for each operator by full name, and its summary under a null name.
     "reported_flops": {"name": TEXT, "flops": FLOAT, "flops_per_s": FLOAT, "utilisation": FLOAT},
     # Derived: calls grouped by what decides their arithmetic. `shape_flops` and `bytes` are of one call.
@@ -56,8 +103,6 @@ COLUMNS: TableColumns = {
         "memory_bound_ns": INT,  # the time of the calls that pipe counters show to be so
         "bytes": INT,
     },
-    # Derived: time that rules ask about, by `subject` (ai_cpu, conversion, late_launch), with its largest part's name.
-    "overheads": {"subject": TEXT, "count": INT, "time_ns": INT, "largest": TEXT},
-    # Derived: what the host did in each step. `busy_ns` leaves out waiting for input and for collectives.
-    "host_steps": {"step": INT, "busy_ns": INT, "input_ns": INT, "input_name": TEXT},
+    "overheads": OverheadRow.columns(),
+    "host_steps": HostStepRow.columns(),
 }

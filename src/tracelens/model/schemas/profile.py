@@ -1,21 +1,69 @@
 """Timelines, kernels, operators and steps."""
 
+from decimal import Decimal
+
 import pyarrow as pa
 
+from tracelens.model.rows import Row
 from tracelens.model.schemas.types import FLOAT, INT, KIND, TEXT, TableColumns
 
 _LANE = pa.int32()
 
-DEVICE_TIME_COLUMNS = (
-    "window_ns",
-    "compute_ns",
-    "communication_ns",
-    "overlap_ns",
-    "exposed_communication_ns",
-    "exposed_memory_ns",
-    "idle_ns",
-)
-_DEVICE_TIME = dict.fromkeys(DEVICE_TIME_COLUMNS, INT)
+
+class DeviceTimeRow(Row, kw_only=True):
+    """One row: the split of all of a recording's device time."""
+
+    table_name = "device_time"
+
+    window_ns: int | None = None
+    compute_ns: int | None = None
+    communication_ns: int | None = None
+    overlap_ns: int | None = None
+    exposed_communication_ns: int | None = None
+    exposed_memory_ns: int | None = None
+    idle_ns: int | None = None
+
+
+class StepRow(Row, kw_only=True):
+    """A step's mark, and the split of its device time. Either can be unknown."""
+
+    table_name = "steps"
+
+    step: int
+    start_ns: int | None = None
+    marked_ns: int | None = None
+    is_stub: bool | None = None
+    window_ns: int | None = None
+    compute_ns: int | None = None
+    communication_ns: int | None = None
+    overlap_ns: int | None = None
+    exposed_communication_ns: int | None = None
+    exposed_memory_ns: int | None = None
+    idle_ns: int | None = None
+
+
+class StepPhasesRow(Row, kw_only=True):
+    """Graph mode. `model` is null on whole-step rows, which overlap single graphs' rows and are never added to them."""
+
+    table_name = "step_phases"
+
+    step: int | None = None
+    model: int | None = None
+    start_ns: int | None = None
+    duration_ns: int | None = None
+    interval_ns: int | None = None
+    forward_backward_ns: int | None = None
+    tail_ns: int | None = None
+
+
+class SpanTotalsRow(Row, kw_only=True):
+    table_name = "span_totals"
+
+    count: int
+    total_ns: Decimal  # spans overlap, so their sum can exceed 64 bits
+
+
+DEVICE_TIME_COLUMNS = tuple(DeviceTimeRow.columns())
 
 # `args` columns hold row numbers in the recording's argument blocks; `lane` columns, row numbers in `lanes`.
 COLUMNS: TableColumns = {
@@ -56,20 +104,11 @@ COLUMNS: TableColumns = {
         "counted_flops": FLOAT,  # from hardware counters: cube plus vector
     },
     "step_marks": {"step": INT, "start_ns": INT, "duration_ns": INT},
-    # Graph mode. `model` is null on whole-step rows, which overlap single graphs' rows and are never added to them.
-    "step_phases": {
-        "step": INT,
-        "model": INT,
-        "start_ns": INT,
-        "duration_ns": INT,
-        "interval_ns": INT,
-        "forward_backward_ns": INT,
-        "tail_ns": INT,
-    },
+    "step_phases": StepPhasesRow.columns(),
     "step_segments": {"step": INT, "model": INT, "name": TEXT, "start_ns": INT, "duration_ns": INT},
     # Derived from the tables above. A loader whose format holds only totals gives them itself.
     "lane_rows": {"lane": _LANE, "depth": pa.int32(), "first": INT, "count": INT},
-    "span_totals": {"count": INT, "total_ns": pa.decimal128(38, 0)},
+    "span_totals": SpanTotalsRow.columns(),
     "kernel_totals": {"name": TEXT, "type": TEXT, "kind": KIND, "count": INT, "total_ns": INT},
     "operator_totals": {
         "name": TEXT,
@@ -81,6 +120,6 @@ COLUMNS: TableColumns = {
         "device_ns": INT,
         "self_device_ns": INT,
     },
-    "device_time": _DEVICE_TIME,
-    "steps": {"step": INT, "start_ns": INT, "marked_ns": INT, "is_stub": pa.bool_(), **_DEVICE_TIME},
+    "device_time": DeviceTimeRow.columns(),
+    "steps": StepRow.columns(),
 }
