@@ -1,1 +1,1 @@
-"""The vocabulary that every layer shares."""
+"""The types, tables and rules that every layer shares."""

@@ -1,0 +1,52 @@
+"""Names of collectives, and what they tell about a call."""
+
+import re
+from typing import NamedTuple
+
+from tracelens.model.vocabulary.kernels import kernel_type
+from tracelens.model.vocabulary.patterns import Names
+
+# PyTorch's annotation around the launch of a collective, such as nccl:all_reduce.
+is_collective_label = Names(r"^(nccl|gloo):")
+
+# These back ends have no kernels: the label is the exchange itself.
+is_host_collective = Names(r"^gloo:")
+
+is_gather = Names(r"gather")
+
+# HCCL counts the elements of the whole message for the first, and those of one rank's share for the second.
+counts_whole_message = Names(r"^(?i:allreduce|broadcast|reduce|send|receive)$")
+counts_one_share = Names(r"^(?i:allgather|reducescatter|scatter)$")
+
+# The tasks inside an HCCL call that carry its data.
+is_transfer_task = Names(r"^(?i:memcpy|reduce[ _]inline|rdma[ _]?send)$")
+
+_HCCL_CALL = re.compile(r"(?:^|/)hcom_[A-Za-z]+_+(\d{1,3})_(\d+(?:_\d+)?)")
+_OPERATOR_IN_NAME = re.compile(
+    r"^nccl(?:Dev)?Kernel_([A-Za-z]+)"
+    r"|(?:^|/)hcom_([A-Za-z]+)[^/]*$"
+    r"|^stream_\d+_(?:\d+_)?([A-Za-z]+)[^/]*$"
+    r"|^([A-Za-z]+)_\d+$"
+)
+
+
+class HcclCall(NamedTuple):
+    """From hcom_<operator>__<the last three digits of the group's number>_<sequence>."""
+
+    group_digits: int
+    sequence: str
+
+
+def hccl_call(name: str) -> HcclCall | None:
+    match = _HCCL_CALL.search(name)
+    return HcclCall(int(match[1]), match[2]) if match else None
+
+
+def operator_in_name(name: str) -> str:
+    """The kind of exchange, as the vendor spells it in a kernel's name."""
+    match = _OPERATOR_IN_NAME.search(name)
+    return match[match.lastindex] if match and match.lastindex else kernel_type(name)
+
+
+def operator_in_label(label: str) -> str:
+    return label.partition(":")[2]

@@ -1,0 +1,31 @@
+"""Names of operators, annotations and runtime calls on the host."""
+
+import re
+
+from tracelens.model.vocabulary.patterns import Names
+
+_STEP_MARK = re.compile(r"ProfilerStep#(\d{1,18})")
+
+is_step_mark = Names(rf"^{_STEP_MARK.pattern}$")
+
+is_torch_operator = Names(r"^aten::")
+
+is_input = Names(
+    r"(?i:enumerate\(DataLoader\))",
+    r"^(?i:data_?load(er|ing)?|(load|get|next|fetch|read)_?(batch|data))$",
+)
+
+is_launch_call = Names(r"^(cuda|cu|hip)\w*Launch\w*Kernel", r"^(cuda|cu|hip)GraphLaunch")
+
+# The self time of these is no work of the rank's own.
+is_waiting = Names(
+    r"^ProfilerStep#",
+    r"^(gloo|nccl|mpi):",
+    r"^(c10d::|_c10d_functional::wait|record_param_comms)",
+)
+
+
+def marked_step(name: str) -> int | None:
+    """The number of the step that an annotation marks."""
+    match = _STEP_MARK.fullmatch(name)
+    return int(match[1]) if match else None
