@@ -1,7 +1,7 @@
 """The phases of each step in graph mode, and the communication inside it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Literal
 
 import pyarrow.compute as pc
 from pydantic import BaseModel, Field
@@ -10,6 +10,7 @@ from tracelens.analysers.base import analyser
 from tracelens.model.columns import UNKNOWN, ints
 from tracelens.model.errors import NotFoundError, NotRecordedError
 from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery
+from tracelens.model.schemas.profile import StepPhasesRow
 from tracelens.store.reader import Recording, RunData
 
 NO_PHASES = "step trace. MindSpore and msprof write one in graph mode."
@@ -102,28 +103,43 @@ def phase_segments(run: RunData, query: SegmentsQuery) -> Segments:
 
 
 def phases_of(recording: Recording, origin_ns: int, model: int | None = None) -> list[StepPhases]:
-    by_model: dict[int | None, list[dict[str, Any]]] = {}
-    for row in recording.rows("step_phases"):
-        if row["step"] is not None:
-            by_model.setdefault(row["model"], []).append(row)
+    by_model: dict[int | None, list[StepPhasesRow]] = {}
+    for row in recording.rows_as(StepPhasesRow):
+        if row.step is not None:
+            by_model.setdefault(row.model, []).append(row)
     if model is None and None not in by_model:
-        model = max(by_model, key=lambda key: sum(row["duration_ns"] or 0 for row in by_model[key]), default=None)
+        model = max(by_model, key=lambda key: sum(row.duration_ns or 0 for row in by_model[key]), default=None)
     if model is not None and model not in by_model:
         raise NotFoundError(f"The step trace of rank {recording.rank} has no model {model}.")
     segments = recording.table("step_segments")
     of_model = segments["step"].filter(ints(segments["model"]) == (UNKNOWN if model is None else model))
     counts = {entry["values"]: entry["counts"] for entry in pc.value_counts(of_model).to_pylist()}
-    rows = sorted(by_model.get(model, []), key=lambda row: row["step"])
-    return [StepPhases(**_from_origin(row, origin_ns), segment_count=counts.get(row["step"], 0)) for row in rows]
+    steps = [
+        StepPhases(
+            step=row.step,
+            model=row.model,
+            start_ns=None if row.start_ns is None else row.start_ns - origin_ns,
+            duration_ns=row.duration_ns,
+            interval_ns=row.interval_ns,
+            forward_backward_ns=row.forward_backward_ns,
+            tail_ns=row.tail_ns,
+            segment_count=counts.get(row.step, 0),
+        )
+        for row in by_model.get(model, [])
+    ]
+    return sorted(steps, key=lambda step: step.step)
 
 
 def segments_of(recording: Recording, origin_ns: int, step: StepPhases) -> list[Segment]:
     table = recording.table("step_segments")
-    chosen = (ints(table["step"]) == step.step) & (
-        ints(table["model"]) == (UNKNOWN if step.model is None else step.model)
-    )
-    rows = table.filter(chosen).select(["name", "start_ns", "duration_ns"]).drop_null().sort_by("start_ns").to_pylist()
-    return [Segment(**_from_origin(row, origin_ns)) for row in rows]
+    in_step = ints(table["step"]) == step.step
+    of_model = ints(table["model"]) == (UNKNOWN if step.model is None else step.model)
+    chosen = table.filter(in_step & of_model).select(["name", "start_ns", "duration_ns"]).drop_null()
+    columns = (column.to_pylist() for column in chosen.sort_by("start_ns").columns)
+    return [
+        Segment(name=name, start_ns=start_ns - origin_ns, duration_ns=duration_ns)
+        for name, start_ns, duration_ns in zip(*columns, strict=True)
+    ]
 
 
 def mean_of(steps: Sequence[StepPhases]) -> MeanPhases:
@@ -131,10 +147,6 @@ def mean_of(steps: Sequence[StepPhases]) -> MeanPhases:
     known = {name: [value for step in settled if (value := getattr(step, name)) is not None] for name in _PHASES}
     means = {name: sum(values) / len(values) if values else None for name, values in known.items()}
     return MeanPhases(steps=len(settled), **means)
-
-
-def _from_origin(row: Mapping[str, Any], origin_ns: int) -> dict[str, Any]:
-    return {**row, "start_ns": None if row["start_ns"] is None else row["start_ns"] - origin_ns}
 
 
 def _chosen_recording(run: RunData, query: _ModelQuery) -> tuple[int, Recording]:

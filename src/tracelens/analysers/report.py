@@ -1,7 +1,7 @@
 """The report: the main answers for every rank, read from the small tables alone."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -26,8 +26,7 @@ from tracelens.store.reader import RunData
 _KERNEL_SUMS = ["total_ns", "count"]
 _USUAL_TOP = 10
 
-# The rows shown, and how many more there are.
-_Ranking = tuple[list[dict[str, Any]], int]
+Total = TypeVar("Total", bound=BaseModel)
 
 
 class KernelTotal(BaseModel):
@@ -86,29 +85,31 @@ def _report(run: RunData, top: int) -> Report:
 
 def _rank_report(run: RunData, rank: int, top: int) -> RankReport:
     recordings = run.ranks[rank]
-    rankings: dict[str, _Ranking] = dict.fromkeys(("kernels", "kernel_types", "operators"), ([], 0))
-    if any(recording.has("kernel_totals") for recording in recordings):
-        kernels = gathered(recordings, "kernel_totals")
-        rankings["kernels"] = _ranking(kernels, "name", _KERNEL_SUMS, "total_ns", top)
-        rankings["kernel_types"] = _ranking(kernels, "type", _KERNEL_SUMS, "total_ns", top)
-    if any(recording.has("operator_totals") for recording in recordings):
-        rankings["operators"] = _ranking(operator_totals_of(recordings), "name", OPERATOR_SUMS, "self_ns", top)
-    return RankReport.model_validate(
-        {
-            "rank": rank,
-            "spans": span_totals_of(recordings),
-            "device_time": device_time_of(recordings),
-            "steps": steps_of(run, rank),
-            "memory": pools_of(run, rank),
-            "flops": flops_of(run, rank),
-            "rows_omitted": {name: omitted for name, (_, omitted) in rankings.items()},
-        }
-        | {name: rows for name, (rows, _) in rankings.items()}
+    kernels = gathered(recordings, "kernel_totals")
+    by_name, more_names = _ranking(KernelTotal, kernels, "name", _KERNEL_SUMS, "total_ns", top)
+    by_type, more_types = _ranking(KernelTotal, kernels, "type", _KERNEL_SUMS, "total_ns", top)
+    calls = operator_totals_of(recordings)
+    operators, more_operators = _ranking(OperatorTotal, calls, "name", OPERATOR_SUMS, "self_ns", top)
+    return RankReport(
+        rank=rank,
+        spans=span_totals_of(recordings),
+        device_time=device_time_of(recordings),
+        steps=steps_of(run, rank),
+        kernels=by_name,
+        kernel_types=by_type,
+        operators=operators,
+        rows_omitted={"kernels": more_names, "kernel_types": more_types, "operators": more_operators},
+        memory=pools_of(run, rank),
+        flops=flops_of(run, rank),
     )
 
 
-def _ranking(table: pa.Table, key: str, sums: Sequence[str], sort: str, top: int) -> _Ranking:
-    """`summed` and `ordered_rows` in numpy alone, since a cluster has thousands of such small tables."""
+def _ranking(
+    total_type: type[Total], table: pa.Table, key: str, sums: Sequence[str], sort: str, top: int
+) -> tuple[list[Total], int]:
+    """The largest totals, and how many more there are. In numpy, since a cluster has thousands of such tables."""
+    if not len(table):
+        return [], 0
     labels, of_row = [*words(table[key]), ""], codes(table[key])
     used, sample_row, group = np.unique(
         np.where(of_row < 0, labels.index(""), of_row), return_index=True, return_inverse=True
@@ -119,9 +120,10 @@ def _ranking(table: pa.Table, key: str, sums: Sequence[str], sort: str, top: int
         values = ints(table[name])
         added = groups.sum(np.where(values == UNKNOWN, 0, values))
         totals[name] = np.where(groups.max(values) == UNKNOWN, UNKNOWN, added).tolist()
+
+    def total_at(row: int) -> Total:
+        known = {name: None if totals[name][row] == UNKNOWN else totals[name][row] for name in sums}
+        return total_type(name=names[row], **known)
+
     shown = sorted(range(len(names)), key=lambda row: (-totals[sort][row], names[row]))[: top or None]
-    rows = [
-        {"name": names[row]} | {name: None if totals[name][row] == UNKNOWN else totals[name][row] for name in sums}
-        for row in shown
-    ]
-    return rows, len(names) - len(rows)
+    return [total_at(row) for row in shown], len(names) - len(shown)

@@ -1,15 +1,14 @@
 """Steps, and where device time went in each and overall."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
-from tracelens.analysers.rows import rows_of
 from tracelens.model.queries import Index, Order, Page, PageQuery
-from tracelens.model.schemas.profile import DEVICE_TIME_COLUMNS
+from tracelens.model.schemas.profile import DEVICE_TIME_COLUMNS, DeviceTimeRow, StepRow
 from tracelens.store.reader import Recording, RunData
 
 # How often the rank has had this step's number before, and the number. A restarted job counts from the start again.
@@ -57,14 +56,14 @@ class StepsQuery(PageQuery):
 
 def device_time_of(recordings: Sequence[Recording]) -> DeviceTime | None:
     """Recordings are added up, so the time between them is not idle time."""
-    rows = rows_of(recordings, "device_time")
+    rows = [row for recording in recordings for row in recording.rows_as(DeviceTimeRow)]
     if not rows:
         return None
-    total: dict[str, Any] = {name: sum(row[name] or 0 for row in rows) for name in DEVICE_TIME_COLUMNS}
-    if any(row["exposed_memory_ns"] is None for row in rows):
-        total["idle_ns"] += total["exposed_memory_ns"]
-        total["exposed_memory_ns"] = None
-    return DeviceTime(**total)
+    total = DeviceTime(**{name: sum(getattr(row, name) or 0 for row in rows) for name in DEVICE_TIME_COLUMNS})
+    if any(row.exposed_memory_ns is None for row in rows):
+        total.idle_ns += total.exposed_memory_ns or 0
+        total.exposed_memory_ns = None
+    return total
 
 
 def step_ids(numbers: Iterable[int | None]) -> Iterator[StepId]:
@@ -75,15 +74,15 @@ def step_ids(numbers: Iterable[int | None]) -> Iterator[StepId]:
         seen[number] += 1
 
 
-def whole_steps(recording: Recording) -> list[dict[str, Any]]:
-    return [row for row in recording.rows("steps") if not row["is_stub"]]
+def whole_steps(recording: Recording) -> list[StepRow]:
+    return [row for row in recording.rows_as(StepRow) if not row.is_stub]
 
 
 def steps_of(run: RunData, rank: int) -> list[Step]:
     return [
         _step(row, rank, number, run.origin_ns)
         for number, recording in enumerate(run.of_rank(rank))
-        for row in recording.rows("steps")
+        for row in recording.rows_as(StepRow)
     ]
 
 
@@ -102,15 +101,15 @@ def steps(run: RunData, query: StepsQuery) -> Steps:
     return Steps(items=page, total=len(found), overall=overall)
 
 
-def _step(row: Mapping[str, Any], rank: int, recording: int, origin_ns: int) -> Step:
-    is_marked = row["marked_ns"] is not None
+def _step(row: StepRow, rank: int, recording: int, origin_ns: int) -> Step:
+    is_marked = row.marked_ns is not None
     return Step(
         rank=rank,
         recording=recording,
-        step=row["step"],
-        start_ns=None if row["start_ns"] is None else row["start_ns"] - origin_ns,
-        duration_ns=row["marked_ns"] if is_marked else row["window_ns"],
-        is_stub=bool(row["is_stub"]),
+        step=row.step,
+        start_ns=None if row.start_ns is None else row.start_ns - origin_ns,
+        duration_ns=row.marked_ns if is_marked else row.window_ns,
+        is_stub=bool(row.is_stub),
         duration_source="marked" if is_marked else "device_window",
-        device_time=None if row["window_ns"] is None else DeviceTime.model_validate(row),
+        device_time=None if row.window_ns is None else DeviceTime.model_validate(row, from_attributes=True),
     )

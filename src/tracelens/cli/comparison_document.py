@@ -141,7 +141,7 @@ def _rate(value: float | None) -> str:
 
 
 def _gain(nanoseconds: int) -> str:
-    return "+" * (nanoseconds > 0) + duration(nanoseconds)
+    return f"+{duration(nanoseconds)}" if nanoseconds > 0 else duration(nanoseconds)
 
 
 def _percent(change: float | None) -> str:

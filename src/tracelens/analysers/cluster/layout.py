@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 from tracelens.analysers.cluster.rows import is_point_to_point, of_all_ranks
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.overview import missing_ranks_of
-from tracelens.analysers.rows import first_known
 from tracelens.model.columns import codes, ints
+from tracelens.model.schemas.cluster import GroupRow, PlacementRow
 from tracelens.store.reader import RunData
 
 _PIPELINE = re.compile(r"(mesh_)?pp|pipeline(_model)?(_parallel)?(_group)?", re.IGNORECASE).fullmatch
@@ -34,18 +34,19 @@ class Layout:
 def layout_of(run: RunData) -> Layout:
     groups: dict[str, Group] = {}
     for recording in run.recordings:
-        for row in recording.rows("groups"):
-            if row["group"] is not None and row["group"] not in groups:
-                groups[row["group"]] = Group(group=row["group"], purpose=row["purpose"], ranks=row["ranks"] or [])
+        for row in recording.rows_as(GroupRow):
+            if row.group is not None and row.group not in groups:
+                groups[row.group] = Group(group=row.group, purpose=row.purpose, ranks=row.ranks or [])
     stage_of = {
         rank: stage
         for group in groups.values()
         if _PIPELINE(group.purpose or "")
         for stage, rank in enumerate(group.ranks)
     }
-    for rank, recordings in run.ranks.items():
-        if rank not in stage_of and (stage := first_known(recordings, "placement", "stage")) is not None:
-            stage_of[rank] = stage
+    for recording in run.recordings:
+        for placement in recording.rows_as(PlacementRow):
+            if placement.stage is not None:
+                stage_of.setdefault(recording.rank, placement.stage)
     return Layout(groups, stage_of or _stages_by_sends(run))
 
 
@@ -59,8 +60,10 @@ def _stages_by_sends(run: RunData) -> dict[int, int]:
     for group, rank in np.unique(np.c_[codes(sends["group"]), ints(sends["rank"])], axis=0).tolist():
         members[group].append(rank)
     pipelines = set(map(tuple, members.values()))
-    covers_job = sorted(rank for ranks in pipelines for rank in ranks) == list(range(len(run.ranks))) == list(run.ranks)
-    if not covers_job or len(lengths := set(map(len, pipelines))) != 1 or lengths == {1}:
+    in_pipelines = sorted(rank for ranks in pipelines for rank in ranks)
+    covers_job = in_pipelines == list(run.ranks) == list(range(len(run.ranks)))
+    lengths = {len(ranks) for ranks in pipelines}
+    if not covers_job or len(lengths) != 1 or lengths == {1}:
         return {}
     return {rank: stage for ranks in pipelines for stage, rank in enumerate(ranks)}
 

@@ -7,7 +7,7 @@ from tracelens.analysers.cluster.layout import layout_of, ranks_by_stage
 from tracelens.analysers.cluster.rows import is_point_to_point
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.memory.pools import MemoryPool, pools_of
-from tracelens.analysers.rows import rows_of
+from tracelens.analysers.rows import gathered
 from tracelens.store.reader import RunData
 
 
@@ -19,8 +19,9 @@ def peer_groups(run: RunData) -> list[list[int]]:
     alike: dict[object, list[int]] = defaultdict(list)
     for rank, recordings in run.ranks.items():
         calls: dict[str, int] = defaultdict(int)
-        for row in rows_of(recordings, "kernel_totals"):
-            calls[row["type"]] += row["count"] or 0
+        totals = gathered(recordings, "kernel_totals")
+        for kernel_type, count in zip(totals["type"].to_pylist(), totals["count"].to_pylist(), strict=True):
+            calls[kernel_type] += count or 0
         alike[frozenset(calls.items()) or rank].append(rank)
     return list(alike.values())
 

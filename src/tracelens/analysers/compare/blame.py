@@ -53,7 +53,7 @@ def blame(shifts: Mapping[int, Sequence[Shift]], slowdown_ns: float) -> tuple[li
         if behind > max(floor, latest / 2) and waiting > max(floor, _UNEXPLAINED * gains.waited_ns):
             victims.append(Victim(rank=rank, name=gains.collectives[0].work.name, delta_ns_per_step=round(waiting)))
     found.sort(key=lambda gain: (-gain[0], gain[1].rank, gain[1].work))
-    causes = [Cause.model_validate(shift.described(gain)) for gain, shift in found if gain >= _MINOR * found[0][0]]
+    causes = [shift.as_cause(gain) for gain, shift in found if gain >= _MINOR * found[0][0]]
     return causes, sorted(victims, key=lambda victim: -victim.delta_ns_per_step)
 
 

@@ -162,8 +162,12 @@ def _changed(shifts: Iterable[Shift], step_ns: int) -> list[Shift]:
 
 
 def _change(shift: Shift) -> Change:
-    status = "added" if shift.before is None else "removed" if shift.after is None else "changed"
-    return Change.model_validate(shift.described(shift.delta_ns) | {"status": status})
+    status = "changed"
+    if shift.before is None:
+        status = "added"
+    elif shift.after is None:
+        status = "removed"
+    return Change(**shift.as_cause(shift.delta_ns).model_dump(), status=status)
 
 
 def _link_changes(baseline: RunData, candidate: RunData) -> list[LinkChange]:
@@ -188,7 +192,7 @@ def _summary(step_time: StepTimeChange, causes: Sequence[Cause], budgets: Sequen
     judgement = "more than" if step_time.is_regression else "within"
     if not step_time.is_regression and round(step_time.change, 9) > step_time.max_slowdown:
         judgement = "not surely more than"
-    allowance = f", which is {judgement} the {step_time.max_slowdown * 100:g}% allowed" * (step_time.change >= 0)
+    allowance = f", which is {judgement} the {step_time.max_slowdown * 100:g}% allowed" if step_time.change >= 0 else ""
     sentences = [f"{subject} takes {change}{allowance}."]
     if causes:
         gain = duration(causes[0].delta_ns_per_step)

@@ -9,7 +9,8 @@ from tracelens.analysers.cluster.peers import main_pools
 from tracelens.analysers.compare.results import MetricName
 from tracelens.analysers.compare.timing import Timing, best_timing, timed_recordings
 from tracelens.analysers.memo import per_run
-from tracelens.analysers.steps import device_time_of
+from tracelens.analysers.steps import DeviceTime, device_time_of
+from tracelens.model.schemas.profile import StepRow
 from tracelens.store.reader import RunData
 
 Metrics = dict[MetricName, int | float | None]
@@ -69,16 +70,16 @@ def link_rates(run: RunData) -> dict[LinkKey, float]:
 def _split(run: RunData, timing: Timing, rank: int) -> dict[str, int]:
     """The median of each part over the typical steps, or an equal part of the whole if steps were not split."""
     keys = set(timing.typical_keys(rank)) if timing.has_steps else set()
-    rows = [
+    rows: list[StepRow | DeviceTime] = [
         row
         for number, recording in enumerate(timed_recordings(run.ranks[rank]))
-        for row in recording.rows("steps")
-        if (number, row["step"]) in keys and row["window_ns"] is not None
+        for row in recording.rows_as(StepRow)
+        if (number, row.step) in keys and row.window_ns is not None
     ]
     parts = 1
     if not rows and (whole := device_time_of(run.ranks[rank])):
-        rows, parts = [whole.model_dump()], len(timing.by_rank[rank])
-    columns = {name: _known(row[name] for row in rows) for name in ("window_ns", *_SPLIT)}
+        rows, parts = [whole], len(timing.by_rank[rank])
+    columns = {name: _known(getattr(row, name) for row in rows) for name in ("window_ns", *_SPLIT)}
     split = {name: round(statistics.median(values) / parts) for name, values in columns.items() if values}
     return split if "exposed_communication_ns" in split else {key: split[key] for key in split.keys() - {"window_ns"}}
 

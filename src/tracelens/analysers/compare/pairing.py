@@ -13,6 +13,7 @@ from tracelens.store.reader import RunData
 
 _MARK_STEPS = "Mark steps by calling the profiler's step() in each."
 _ENOUGH_NAMES = 5
+_RANKS_NAMED = 8
 _SAME_LENGTH = 1.1
 _WHOLES = {
     "whole_device_window": "the device's window",
@@ -52,7 +53,9 @@ def levels_differ(baseline: RunData, candidate: RunData) -> bool:
 
 def some(ranks: Iterable[int]) -> str:
     texts = list(map(str, ranks))
-    return ", ".join(texts[:8]) + ", ..." * (len(texts) > 8)
+    if len(texts) > _RANKS_NAMED:
+        texts[_RANKS_NAMED:] = ["..."]
+    return ", ".join(texts)
 
 
 def _same_basis(baseline: RunData, candidate: RunData) -> tuple[Timing, Timing]:

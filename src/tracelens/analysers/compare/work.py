@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tracelens.analysers.compare.results import Activity
+from tracelens.analysers.compare.results import Activity, Cause
 from tracelens.analysers.compare.timing import StepKey, Timing, timed_recordings
 from tracelens.analysers.operators import STEP_MARKS, operator_totals_of
 from tracelens.analysers.rows import renamed
@@ -40,7 +40,9 @@ class Work(NamedTuple):
     def activity(self) -> Activity:
         if self.kind == Kind.COMMUNICATION or _HOST_COLLECTIVE(self.name):
             return "communication"
-        return "kernel" if self.on_device else "untracked" if self.name == UNTRACKED else "operator"
+        if self.on_device:
+            return "kernel"
+        return "untracked" if self.name == UNTRACKED else "operator"
 
 
 class Cost(NamedTuple):
@@ -68,15 +70,15 @@ class Shift:
     def is_one_sided_call(self) -> bool:
         return self.work.kind == Kind.RUNTIME and None in (self.before, self.after)
 
-    def described(self, delta_ns: float) -> dict[str, object]:
-        return {
-            "rank": self.rank,
-            "name": self.work.name,
-            "kind": self.work.activity,
-            "delta_ns_per_step": round(delta_ns),
-            "baseline_ns_per_step": round((self.before or Cost()).ns),
-            "candidate_ns_per_step": round((self.after or Cost()).ns),
-        }
+    def as_cause(self, delta_ns: float) -> Cause:
+        return Cause(
+            rank=self.rank,
+            name=self.work.name,
+            kind=self.work.activity,
+            delta_ns_per_step=round(delta_ns),
+            baseline_ns_per_step=round((self.before or Cost()).ns),
+            candidate_ns_per_step=round((self.after or Cost()).ns),
+        )
 
 
 def shifts_of(rank: int, before: dict[Work, Cost], after: dict[Work, Cost]) -> list[Shift]:

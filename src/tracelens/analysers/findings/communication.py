@@ -90,12 +90,14 @@ def exposed_communication(run: RunData, threshold: float) -> Iterator[Finding]:
     # The rank with the least waits for nobody; what the others have beyond that belongs to another finding.
     least = min(typical.values(), key=lambda step: step.exposed_communication_ns or 0)
     exposed = min(least.exposed_communication_ns or 0, _least_in_each_step(list(typical.values())))
+    amount = of_the_step(exposed, least.step_ns)
+    if len(typical) > 1:
+        amount = f"at least {amount}"
     if exposed >= max(threshold * least.step_ns, 1):
         yield Finding(
             code="exposed_communication",
             severity=severity_of(exposed, least.step_ns),
-            message=f"{on_ranks(list(typical))} communication that no computation hides takes "
-            f"{'at least ' * (len(typical) > 1)}{of_the_step(exposed, least.step_ns)}.",
+            message=f"{on_ranks(list(typical))} communication that no computation hides takes {amount}.",
             advice="Overlap it with computation, send less (larger batches, lower precision, fewer shards), or fuse "
             "messages. If ranks are missing from the profile, it may be waiting for one of them.",
             ranks=list(typical),

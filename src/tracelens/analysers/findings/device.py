@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from tracelens.analysers.cluster.flops import flops_by_rank
 from tracelens.analysers.cluster.typical import TypicalStep, typical_steps
 from tracelens.analysers.findings.base import rule
 from tracelens.analysers.findings.wording import of_the_step, on_ranks, severity_of, up_to
-from tracelens.analysers.memo import per_run
-from tracelens.analysers.rows import rows_of
 from tracelens.model.findings import Evidence, Finding
+from tracelens.model.schemas.cluster import OverheadRow
 from tracelens.store.reader import RunData
 
 _LOW_UTILISATION = 0.3
@@ -108,15 +106,10 @@ def low_utilisation(run: RunData, threshold: float) -> Iterator[Finding]:
     return worst_of_ranks(run, threshold, loss_of, "low_utilisation", "flops", advice)
 
 
-@per_run
-def _overheads(run: RunData) -> dict[int, list[dict[str, Any]]]:
-    return {rank: rows_of(recordings, "overheads") for rank, recordings in run.ranks.items()}
-
-
 def _overhead(run: RunData, rank: int, step: TypicalStep, subject: str, sentence: str = "") -> Loss | None:
-    rows = [row for row in _overheads(run)[rank] if row["subject"] == subject]
+    rows = [row for recording in run.ranks[rank] for row in recording.rows_as(OverheadRow) if row.subject == subject]
     if not rows:
         return None
-    largest = max(rows, key=lambda row: row["time_ns"])["largest"]
-    evidence = {"largest": largest, "per_step_count": sum(row["count"] for row in rows) / step.steps}
-    return Loss(sum(row["time_ns"] for row in rows) // step.steps, f"{sentence}, most of all {largest}.", evidence)
+    largest = max(rows, key=lambda row: row.time_ns).largest
+    evidence: Evidence = {"largest": largest, "per_step_count": sum(row.count for row in rows) / step.steps}
+    return Loss(sum(row.time_ns for row in rows) // step.steps, f"{sentence}, most of all {largest}.", evidence)

@@ -102,14 +102,16 @@ def stage_imbalance(run: RunData, threshold: float) -> Iterator[Finding]:
     heaviest, lightest = max(busy, key=busy.__getitem__), min(busy, key=busy.__getitem__)
     ranks, mean = stages[heaviest], round(statistics.mean(busy.values()))
     step_ns, gain = statistics.median_low(typical[rank].step_ns for rank in ranks), busy[heaviest] - mean
+    advice = "Move layers from this stage to lighter ones. The stage with the output layer often needs fewer."
+    if len(ranks) == 1:
+        advice += " With one rank in the stage, a slow device looks the same: compare FLOP rates."
     if gain >= max(threshold * step_ns, 1):
         yield Finding(
             code="stage_imbalance",
             severity=severity_of(gain, step_ns),
             message=f"Pipeline stage {heaviest} ({ranks_in_words(ranks)}) computes for {duration(busy[heaviest])} "
             f"a step, stage {lightest} for {duration(busy[lightest])}.",
-            advice="Move layers from this stage to lighter ones. The stage with the output layer often needs fewer."
-            + " With one rank in the stage, a slow device looks the same: compare FLOP rates." * (len(ranks) == 1),
+            advice=advice,
             ranks=ranks,
             evidence={"stage": heaviest, "busy_ns": busy[heaviest], "mean_busy_ns": mean, "step_ns": step_ns},
             analysis="cluster",
