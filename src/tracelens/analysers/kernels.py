@@ -7,7 +7,8 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
-from tracelens.analysers.rows import gathered, grouped, matching, ordered_rows, summed
+from tracelens.analysers.ordering import table_page
+from tracelens.analysers.rows import as_models, gathered, grouped, matching, summed
 from tracelens.model.columns import exact_sum, ints, where_text
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery, SearchText
@@ -71,7 +72,7 @@ def kernels(run: RunData, query: KernelsQuery) -> Kernels:
     groups = _spread(table, keys) if has_calls else summed(table, keys, ["count", "total_ns"])
     groups = _with_ratios(groups.rename_columns({keys[0]: "name"}))
     sort = query.sort if query.sort in groups.column_names else "total_ns"
-    items = [KernelGroup(**row) for row in ordered_rows(groups, sort, query.order, query.rows)]
+    items = as_models(KernelGroup, table_page(groups, sort, query.order, query.rows))
     return Kernels(items=items, total=len(groups), rank=rank)
 
 

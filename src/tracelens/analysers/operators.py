@@ -8,7 +8,8 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
-from tracelens.analysers.rows import gathered, matching, ordered_rows, renamed, summed
+from tracelens.analysers.ordering import table_page
+from tracelens.analysers.rows import as_models, gathered, matching, renamed, summed
 from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery, SearchText
 from tracelens.model.tables import KindLabel
 from tracelens.store.reader import Recording, RunData
@@ -54,5 +55,5 @@ def operators(run: RunData, query: OperatorsQuery) -> Operators:
     rank = run.rank_with("operator_totals", query.rank, "host operators. Record with ProfilerActivity.CPU.")
     table = matching(operator_totals_of(run.ranks[rank]), search=query.search, kind=query.kind, step=query.step)
     totals = summed(table, ["name", "kind"], OPERATOR_SUMS)
-    items = [Operator(**row) for row in ordered_rows(totals, query.sort, query.order, query.rows)]
+    items = as_models(Operator, table_page(totals, query.sort, query.order, query.rows))
     return Operators(items=items, total=len(totals), rank=rank)

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
+from tracelens.analysers.ordering import sorted_page
 from tracelens.model.columns import UNKNOWN, ints
 from tracelens.model.errors import NotFoundError, NotRecordedError
 from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery
@@ -78,9 +79,8 @@ def phases(run: RunData, query: PhasesQuery) -> Phases:
     """Each step's interval, forward and backward pass and tail, in graph mode."""
     number, recording = _chosen_recording(run, query)
     steps = phases_of(recording, run.origin_ns, query.model)
-    ordered = sorted(steps, key=lambda step: getattr(step, query.sort) or 0, reverse=query.order == "desc")
     return Phases(
-        items=query.page_of(ordered),
+        items=sorted_page(steps, query),
         total=len(steps),
         rank=recording.rank,
         recording=number,

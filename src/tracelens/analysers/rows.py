@@ -1,16 +1,18 @@
-"""Gathering, filtering and ordering table rows for an answer."""
+"""Gathering, filtering and grouping table rows for an answer."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import BaseModel
 
 from tracelens.model.columns import Groups, codes, ints, nullable, text_column, where_text, whole, words
-from tracelens.model.queries import Order
 from tracelens.model.tables import Kind, KindLabel
 from tracelens.store.reader import Recording
+
+Model = TypeVar("Model", bound=BaseModel)
 
 KIND_LABELS: Sequence[KindLabel] = get_args(KindLabel)
 
@@ -71,12 +73,9 @@ def summed(table: pa.Table, keys: Sequence[str], values: Sequence[str]) -> pa.Ta
     return pa.table(columns)
 
 
-def ordered_rows(table: pa.Table, sort: str, order: Order, rows: slice) -> list[dict[str, Any]]:
-    """Ties fall back on the text columns, so that pages never overlap. `kind` becomes its label."""
-    ties = [(field.name, "ascending") for field in table.schema if field.type == pa.string() or field.name == "kind"]
-    indices = pc.sort_indices(table, [(sort, "descending" if order == "desc" else "ascending"), *ties])
-    chosen: list[dict[str, Any]] = table.take(indices[rows]).to_pylist()
+def as_models(model: type[Model], table: pa.Table) -> list[Model]:
+    """Each row as a model of an answer. `kind` becomes its label."""
+    rows = table.to_pylist()
     if "kind" in table.column_names:
-        for row in chosen:
-            row["kind"] = KIND_LABELS[row["kind"]]
-    return chosen
+        rows = [row | {"kind": KIND_LABELS[row["kind"]]} for row in rows]
+    return [model.model_validate(row) for row in rows]

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
+from tracelens.analysers.ordering import ordered
 from tracelens.model.queries import Index, Order, Page, PageQuery
 from tracelens.model.schemas.profile import DEVICE_TIME_COLUMNS, DeviceTimeRow, StepRow
 from tracelens.store.reader import Recording, RunData
@@ -92,10 +93,11 @@ def steps(run: RunData, query: StepsQuery) -> Steps:
     ranks = list(run.ranks) if query.rank is None else [query.rank]
     found = [step for rank in ranks for step in steps_of(run, rank) if query.step in (None, step.step)]
 
-    def key(step: Step) -> int:
-        return int(getattr(step if query.sort in Step.model_fields else step.device_time, query.sort, -1))
+    def sort_value(step: Step) -> int | None:
+        holder = step if query.sort in Step.model_fields else step.device_time
+        return getattr(holder, query.sort, None)
 
-    page = query.page_of(sorted(found, key=key, reverse=query.order == "desc"))
+    page = query.page_of(ordered(found, sort_value, query.order))
     shown = sorted({step.rank for step in page}) if found else query.page_of(ranks)
     overall = [RankDeviceTime(rank=rank, device_time=device_time_of(run.ranks[rank])) for rank in shown]
     return Steps(items=page, total=len(found), overall=overall)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from tracelens.analysers.compare.metrics import metrics_of
 from tracelens.analysers.compare.results import MetricName
+from tracelens.analysers.ordering import ordered
 from tracelens.model.errors import NotFoundError, StillLoadingError, UnreadableError
 from tracelens.model.queries import Order, Page, PageQuery
 from tracelens.model.user_data import LabelTexts
@@ -60,5 +61,5 @@ async def history_of(workspace: Workspace, query: HistoryQuery, timeout_s: float
 
 def _chosen(workspace: Workspace, query: HistoryQuery) -> tuple[list[RunInfo], int]:
     runs = workspace.run_list.with_labels(workspace.found_runs(), query.label)
-    runs.sort(key=modified_ns, reverse=query.order == "desc")
+    runs = ordered(runs, modified_ns, query.order)
     return workspace.run_list.describe(query.page_of(runs)), len(runs)

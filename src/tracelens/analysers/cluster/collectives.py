@@ -11,9 +11,10 @@ from pydantic import BaseModel, Field
 from tracelens.analysers.base import analyser
 from tracelens.analysers.cluster.layout import layout_of
 from tracelens.analysers.cluster.links import members_by_links
-from tracelens.analysers.cluster.rows import is_point_to_point, of_all_ranks, sorted_by
+from tracelens.analysers.cluster.rows import is_point_to_point, of_all_ranks
 from tracelens.analysers.memo import per_run
-from tracelens.analysers.rows import matching, ordered_rows
+from tracelens.analysers.ordering import sorted_page, table_page
+from tracelens.analysers.rows import as_models, matching
 from tracelens.model.columns import UNKNOWN, Groups, Ints, Mask, codes, ints, nullable, where_text, words
 from tracelens.model.queries import Index, Order, Page, PageQuery, SearchText
 from tracelens.store.reader import RunData
@@ -125,15 +126,15 @@ def collectives(run: RunData, query: CollectivesQuery) -> Page[Collective]:
         table = table.filter(where_text(table["group"], query.group.__eq__))
     if query.last_rank is not None:
         table = table.filter(ints(table["last_rank"]) == query.last_rank)
-    rows = ordered_rows(table, query.sort, query.order, query.rows)
-    return Page[Collective](items=[Collective(**row) for row in rows], total=len(table))
+    items = as_models(Collective, table_page(table, query.sort, query.order, query.rows))
+    return Page[Collective](items=items, total=len(table))
 
 
 @analyser("collectives/arrivals")
 def arrivals(run: RunData, query: ArrivalsQuery) -> Page[Arrivals]:
     """For each rank, how long it kept the others waiting in collectives, and how long it waited itself."""
-    found = sorted_by(_required(run).arrivals.values(), query.sort, query.order)
-    return Page[Arrivals](items=query.page_of(found), total=len(found))
+    found = _required(run).arrivals.values()
+    return Page[Arrivals](items=sorted_page(found, query), total=len(found))
 
 
 def _required(run: RunData) -> Matched:

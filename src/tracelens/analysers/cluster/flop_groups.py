@@ -18,7 +18,7 @@ from tracelens.analysers.cluster.flops import (
     reported_rows,
     tflops_per_s,
 )
-from tracelens.analysers.cluster.rows import sorted_by
+from tracelens.analysers.ordering import sorted_page
 from tracelens.analysers.rows import rows_of
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.queries import TIME_LIMIT_NS, Order, Page, PageQuery, RankQuery, SearchText
@@ -85,10 +85,8 @@ def flop_groups(run: RunData, query: FlopGroupsQuery) -> FlopGroups:
     bandwidth = query.peak_memory_gb_per_s or run.settings.peak_memory_gb_per_s
     ridge = peak * 1000 / bandwidth if peak and bandwidth else None
     everything = sum(item.flops for items in members.values() for item in items)
-    groups = sorted_by(
-        (_group(*key, items, everything, peak, ridge) for key, items in members.items()), query.sort, query.order
-    )
-    return FlopGroups(items=query.page_of(groups), total=len(groups), rank=rank, ridge_flops_per_byte=ridge)
+    groups = [_group(*key, items, everything, peak, ridge) for key, items in members.items()]
+    return FlopGroups(items=sorted_page(groups, query), total=len(groups), rank=rank, ridge_flops_per_byte=ridge)
 
 
 def _work_of(recordings: list[Recording]) -> list[_Work]:

@@ -6,8 +6,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
-from tracelens.analysers.cluster.rows import sorted_by
 from tracelens.analysers.memo import per_run
+from tracelens.analysers.ordering import sorted_page
 from tracelens.analysers.rows import first_known, rows_of
 from tracelens.analysers.steps import whole_steps
 from tracelens.model.columns import ints
@@ -107,7 +107,7 @@ def flops(run: RunData, query: FlopsQuery) -> ClusterFlops:
         raise NotRecordedError(f"This run has no {NO_FLOPS}")
     rates = [item.tflops_per_s for item in ranks if item.tflops_per_s is not None]
     return ClusterFlops(
-        items=query.page_of(sorted_by(ranks, query.sort, query.order)),
+        items=sorted_page(ranks, query),
         total=len(ranks),
         per_step=sum(item.per_step for item in ranks),
         tflops_per_s=sum(rates) if rates else None,

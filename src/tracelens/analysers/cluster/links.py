@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
 from tracelens.analysers.cluster.layout import layout_of
-from tracelens.analysers.cluster.rows import of_all_ranks, sorted_by
+from tracelens.analysers.cluster.rows import of_all_ranks
 from tracelens.analysers.memo import per_run
+from tracelens.analysers.ordering import ordered, sorted_page
 from tracelens.analysers.rows import grouped
 from tracelens.model.columns import UNKNOWN, Groups, codes, ints, nullable
 from tracelens.model.queries import Index, Order, Page, PageQuery, SearchText
@@ -86,7 +87,7 @@ def links_in_step(run: RunData, step: int | None) -> list[Link]:
     written = {name: transfers[name].take(groups.sample_row) for name in ("rank", "group", "src", "dst")}
     written["group"] = written["group"].cast(pa.string())
     found = map(_link, pa.table(keys | sums | written).to_pylist())
-    return sorted(found, key=lambda link: (link.src is None, link.src, link.dst is None, link.dst, link.transport))
+    return ordered(ordered(ordered(found, "transport"), "dst"), "src")
 
 
 def members_by_links(run: RunData) -> dict[str, int]:
@@ -111,7 +112,7 @@ def links(run: RunData, query: LinksQuery) -> Links:
         and (query.local or link.transport != LOCAL)
     ]
     return Links(
-        items=query.page_of(sorted_by(found, query.sort, query.order)),
+        items=sorted_page(found, query),
         total=len(found),
         transports=sorted({link.transport for link in links_of(run)}),
         steps=_steps(run),

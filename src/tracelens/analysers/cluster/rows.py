@@ -1,17 +1,12 @@
 """Reading one small table of every rank."""
 
 import re
-from collections.abc import Iterable
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from tracelens.model.columns import Groups, Ints, Mask, ints, where_text
-from tracelens.model.queries import Order
 from tracelens.store.reader import RunData
-
-Item = TypeVar("Item")
 
 _POINT_TO_POINT = re.compile(r"send|recv|receive", re.IGNORECASE).search
 
@@ -41,11 +36,3 @@ def _repeats(ranks: Ints, steps: Ints, recordings: Ints) -> Ints:
 
 def is_point_to_point(calls: pa.Table) -> Mask:
     return where_text(calls["operator"], _POINT_TO_POINT)
-
-
-def sorted_by(items: Iterable[Item], field: str, order: Order) -> list[Item]:
-    """Unknown values come last in either order."""
-    items = list(items)
-    known = [item for item in items if getattr(item, field) is not None]
-    known.sort(key=lambda item: getattr(item, field), reverse=order == "desc")
-    return known + [item for item in items if getattr(item, field) is None]

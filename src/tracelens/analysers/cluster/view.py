@@ -10,9 +10,9 @@ from tracelens.analysers.cluster.collectives import matched_collectives
 from tracelens.analysers.cluster.flops import flops_by_rank
 from tracelens.analysers.cluster.layout import Group, layout_of, ranks_by_stage
 from tracelens.analysers.cluster.peers import main_pools
-from tracelens.analysers.cluster.rows import sorted_by
 from tracelens.analysers.cluster.typical import typical_steps
 from tracelens.analysers.memo import per_run
+from tracelens.analysers.ordering import sorted_page
 from tracelens.analysers.overview import missing_ranks_of, world_size_of
 from tracelens.model.errors import NotFoundError
 from tracelens.model.queries import Index, Order, Page, PageQuery, SearchText
@@ -117,7 +117,7 @@ def cluster(run: RunData, query: ClusterQuery) -> Cluster:
         found = [rank for rank in found if rank.rank in members]
     stages = ranks_by_stage(run, list(run.ranks))
     return Cluster(
-        items=query.page_of(sorted_by(found, query.sort, query.order)),
+        items=sorted_page(found, query),
         total=len(found),
         world_size=world_size_of(run),
         missing_ranks=missing_ranks_of(run),

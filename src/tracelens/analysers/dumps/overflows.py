@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
 from tracelens.analysers.dumps.catalog import Catalog, DumpTensor, catalog_of
+from tracelens.analysers.ordering import ordered
 from tracelens.model.columns import ints
 from tracelens.model.queries import Index, Page, PageQuery
 from tracelens.store.reader import RunData
@@ -39,7 +41,7 @@ def dump_overflows(run: RunData, query: OverflowsQuery) -> Page[Overflow]:
     catalog = catalog_of(run)
     records = [row for row in _records(run) if query.rank in (None, row["rank"])]
     records = [row for row in records if query.iteration in (None, row["iteration"])]
-    records.sort(key=lambda row: (row["iteration"] or 0, row["time_ns"] or 0))
+    records = ordered(ordered(records, itemgetter("time_ns")), itemgetter("iteration"))
     return Page[Overflow](items=[_overflow(catalog, row) for row in query.page_of(records)], total=len(records))
 
 

@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field
 from tracelens.analysers.base import analyser
 from tracelens.analysers.memory.levels import Levels
 from tracelens.analysers.memory.pools import PoolQuery, pools_of
-from tracelens.analysers.rows import gathered, grouped, matching, ordered_rows
+from tracelens.analysers.ordering import table_page
+from tracelens.analysers.rows import as_models, gathered, grouped, matching
 from tracelens.model.columns import UNKNOWN, Mask, exact_sum, ints, where_text, words
 from tracelens.model.errors import NotFoundError, NotRecordedError
 from tracelens.model.queries import Offset, Order, Page, PageQuery, SearchText
@@ -143,7 +144,7 @@ def memory_operators(run: RunData, query: OperatorsMemoryQuery) -> OperatorsMemo
             "unreleased_bytes": groups.sum(sizes * (ints(table["released_ns"]) == UNKNOWN)),
         }
     )
-    items = [OperatorMemory(**row) for row in ordered_rows(totals, query.sort, query.order, query.rows)]
+    items = as_models(OperatorMemory, table_page(totals, query.sort, query.order, query.rows))
     return OperatorsMemory(items=items, total=len(totals), rank=rank, pool=pool)
 
 
@@ -180,4 +181,4 @@ def _items(table: pa.Table, query: AllocationsQuery, origin_ns: int) -> list[All
             "lifetime_ns": pc.subtract(table["released_ns"], table["allocated_ns"]),
         }
     )
-    return [Allocation(**row) for row in ordered_rows(rows, query.sort, query.order, query.rows)]
+    return as_models(Allocation, table_page(rows, query.sort, query.order, query.rows))

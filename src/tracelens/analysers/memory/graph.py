@@ -3,12 +3,12 @@
 import re
 from typing import Any, Literal
 
-import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
-from tracelens.analysers.rows import matching
+from tracelens.analysers.ordering import table_page
+from tracelens.analysers.rows import as_models, matching
 from tracelens.analysers.thinning import thinned_rows
 from tracelens.model.columns import exact_sum, ints
 from tracelens.model.errors import NotFoundError, NotRecordedError
@@ -136,9 +136,8 @@ def graph_memory_nodes(run: RunData, query: NodesQuery) -> GraphNodes:
     recording = memory_recording(run, query.rank)
     graph = chosen_graph(recording, query.graph).graph
     nodes = matching(nodes_of(recording, graph), search=query.search)
-    keys = ints(nodes[query.sort], 0) * (-1 if query.order == "desc" else 1)
-    page = nodes.take(np.argsort(keys, kind="stable")[query.rows]).to_pylist()
-    return GraphNodes(items=[GraphNode(**row) for row in page], total=len(nodes), rank=recording.rank, graph=graph)
+    items = as_models(GraphNode, table_page(nodes, query.sort, query.order, query.rows))
+    return GraphNodes(items=items, total=len(nodes), rank=recording.rank, graph=graph)
 
 
 @analyser("graph-memory/tensors")
@@ -148,15 +147,15 @@ def graph_memory_tensors(run: RunData, query: TensorsQuery) -> LiveTensors:
     graph = chosen_graph(recording, query.graph)
     node = chosen_node(recording, graph.graph, graph.peak_node if query.node is None else query.node)
     tensors = tensors_at(recording, graph.graph, node.node)
-    sizes = ints(tensors["size_bytes"])
+    listed_bytes = exact_sum(ints(tensors["size_bytes"]))
     return LiveTensors(
-        items=[live_tensor(row) for row in tensors.take(np.argsort(-sizes, kind="stable")[query.rows]).to_pylist()],
+        items=[live_tensor(row) for row in table_page(tensors, "size_bytes", "desc", query.rows).to_pylist()],
         total=len(tensors),
         rank=recording.rank,
         graph=graph.graph,
         node=node,
         static_bytes=graph.static_bytes,
-        unlisted_bytes=max(node.used_bytes - graph.static_bytes - exact_sum(sizes), 0),
+        unlisted_bytes=max(node.used_bytes - graph.static_bytes - listed_bytes, 0),
     )
 
 

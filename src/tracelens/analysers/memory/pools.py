@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
+from tracelens.analysers.ordering import sorted_page
 from tracelens.analysers.rows import gathered, rows_of
 from tracelens.analysers.thinning import thinned_rows
 from tracelens.model.columns import ints, where_text
@@ -81,8 +82,7 @@ def memory(run: RunData, query: MemoryQuery) -> Page[MemoryPool]:
     """The peak of each memory pool."""
     run.rank_with("memory_peaks", query.rank, NO_MEMORY)
     pools = [pool for rank in (run.ranks if query.rank is None else [query.rank]) for pool in pools_of(run, rank)]
-    pools.sort(key=lambda pool: getattr(pool, query.sort) or 0, reverse=query.order == "desc")
-    return Page[MemoryPool](items=query.page_of(pools), total=len(pools))
+    return Page[MemoryPool](items=sorted_page(pools, query), total=len(pools))
 
 
 @analyser("memory/curve")

@@ -4,10 +4,12 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, Field, JsonValue
 
 from tracelens.analysers.base import analyser
+from tracelens.analysers.ordering import table_page
 from tracelens.analysers.timeline.view import ScopedQuery, Span, Timeline, TimelineQuery
 from tracelens.model.columns import Ints, codes, ints, whole
 from tracelens.model.errors import NotFoundError
@@ -88,13 +90,9 @@ def timeline_search(run: RunData, query: SearchQuery) -> Page[Span]:
     if query.lane is not None:
         ids = ids[timeline.column("lane")[ids] == query.lane]
     ids = ids[query.contains(timeline.column("start_ns")[ids] - run.origin_ns)]
-    key = timeline.column(query.sort)[ids] * (-1 if query.sort == "duration_ns" else 1)
-    # Only the rows up to this page need sorting.
-    near = np.arange(len(ids))
-    if query.rows.stop < len(ids):
-        near = np.flatnonzero(key <= np.partition(key, query.rows.stop)[query.rows.stop])
-    page = ids[near[np.argsort(key[near], kind="stable")][query.rows]]
-    return Page[Span](items=timeline.describe(page), total=len(ids))
+    found = pa.table({"id": ids, "key": timeline.column(query.sort)[ids]})
+    page = table_page(found, "key", "desc" if query.sort == "duration_ns" else "asc", query.rows)
+    return Page[Span](items=timeline.describe(ints(page["id"])), total=len(ids))
 
 
 def _exact(value: Any, depth: int) -> Any:

@@ -7,7 +7,8 @@ import pyarrow as pa
 from pydantic import BaseModel, Field, JsonValue
 
 from tracelens.analysers.base import analyser
-from tracelens.analysers.rows import grouped, matching, ordered_rows
+from tracelens.analysers.ordering import table_page
+from tracelens.analysers.rows import as_models, grouped, matching
 from tracelens.analysers.thinning import thinned_rows
 from tracelens.analysers.timeline.events import decoded_arguments
 from tracelens.analysers.timeline.view import Timeline, TimelineQuery
@@ -61,8 +62,8 @@ def timeline_counters(run: RunData, query: CountersQuery) -> Page[Counter]:
     """The counters of one recording."""
     samples = matching(Timeline.of(run, query).recording.table("counters"), search=query.search)
     groups, keys = grouped(samples, ["name", "lane"])
-    rows = ordered_rows(pa.table({**keys, "samples": groups.count()}), "lane", "asc", query.rows)
-    return Page[Counter](items=[Counter(**row) for row in rows], total=len(groups))
+    page = table_page(pa.table({**keys, "samples": groups.count()}), "lane", "asc", query.rows)
+    return Page[Counter](items=as_models(Counter, page), total=len(groups))
 
 
 @analyser("timeline/counter")
@@ -89,7 +90,7 @@ def timeline_instants(run: RunData, query: InstantsQuery) -> Page[Instant]:
     recording = Timeline.of(run, query).recording
     table = matching(recording.table("instants"), search=query.search)
     table = table.filter(query.contains(ints(table["time_ns"]) - run.origin_ns))
-    page = table.take(np.argsort(ints(table["time_ns"]), kind="stable")[query.rows])
+    page = table_page(table, "time_ns", "asc", query.rows)
     items = [
         Instant(**row | {"time_ns": row["time_ns"] - run.origin_ns, "args": decoded_arguments(text)})
         for row, text in zip(page.to_pylist(), recording.arguments(ints(page["args"])), strict=True)

@@ -7,7 +7,8 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
-from tracelens.analysers.rows import grouped, ordered_rows
+from tracelens.analysers.ordering import table_page
+from tracelens.analysers.rows import as_models, grouped
 from tracelens.analysers.steps import DeviceTime
 from tracelens.analysers.timeline.view import Timeline, TimelineQuery
 from tracelens.model.columns import Ints, is_any, whole
@@ -60,10 +61,11 @@ def timeline_totals(run: RunData, query: RangeTotalsQuery) -> RangeTotals:
     parts = np.minimum(ends[ids], end) - np.maximum(starts[ids], start)
     spans = pa.table({"name": whole(timeline.spans["name"]).take(ids), "kind": kinds[ids]})
     groups, keys = grouped(spans, ["name", "kind"])
+    keys["name"] = keys["name"].fill_null("")
     totals = pa.table({**keys, "count": groups.count(), "total_ns": groups.sum(parts), "max_ns": groups.max(parts)})
-    rows = ordered_rows(totals, query.sort, query.order, query.rows)
+    page = table_page(totals, query.sort, query.order, query.rows)
     return RangeTotals(
-        items=[NameTotal(**row | {"name": row["name"] or ""}) for row in rows],
+        items=as_models(NameTotal, page),
         total=len(totals),
         start_ns=start,
         end_ns=end,

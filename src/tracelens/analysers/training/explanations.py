@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
+from tracelens.analysers.ordering import ordered
 from tracelens.analysers.training.explained import MIN_CONFIDENCE, PredictionType, Sample, explain_recording, explained
 from tracelens.model.errors import ParameterError
 from tracelens.model.queries import Order, Page, PageQuery, Query, SearchText
@@ -100,7 +101,7 @@ def page_of_samples(run: RunData, query: SampleFilter, rows: slice) -> Page[Samp
         raise ParameterError("sort: this job did not measure uncertainty.")
     found = [sample for sample in samples if _matches(sample, query)]
     if query.sort:
-        found.sort(key=lambda sample: _place(sample, query))
+        found = ordered(found, lambda sample: _sort_figure(sample, query), query.order)
     items = [sample.model_copy(deep=True) for sample in found[rows]]
     for inference in (inference for sample in items for inference in sample.inferences if query.explainer):
         inference.saliency_maps = [each for each in inference.saliency_maps if each.explainer in query.explainer]
@@ -132,8 +133,8 @@ def _matches(sample: Sample, query: SampleFilter) -> bool:
     )
 
 
-def _place(sample: Sample, query: SampleFilter) -> float:
+def _sort_figure(sample: Sample, query: SampleFilter) -> float | None:
     chosen = [each for each in sample.inferences if not query.label or each.label in query.label]
     figures = [each.confidence if query.sort == "confidence" else each.deviation for each in chosen]
-    sign = -1 if query.order == "desc" else 1
-    return min((sign * each for each in figures if each is not None and not math.isnan(each)), default=math.inf)
+    extreme = max if query.order == "desc" else min
+    return extreme((each for each in figures if each is not None and not math.isnan(each)), default=None)

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
 
+from tracelens.analysers.ordering import is_unknown, ordered
 from tracelens.analysers.training.lineage import Lineage, LineageColumns, Values
 from tracelens.model.queries import Order, PageQuery
 
@@ -26,7 +27,6 @@ _GROUPS = ("metric", "user_defined")
 _TEXT_FIELDS = {"run", "remark"} | {
     name for name, field in LineageColumns.model_fields.items() if field.annotation == str | None
 }
-_MISSING = (0, 0)
 
 
 class RunLineage(Lineage):
@@ -49,18 +49,18 @@ class Condition:
     def holds_for(self, found: Any) -> bool:
         """A missing value equals null, and fails every ordering. So does one of another type."""
         if self.operator in _ORDERINGS:
-            (kind, mine), (wanted_kind, theirs) = sort_key(found), sort_key(self.value)
-            return kind == wanted_kind != _MISSING[0] and _ORDERINGS[self.operator](mine, theirs)
+            mine, theirs = sortable(found), sortable(self.value)
+            if mine is None or theirs is None or isinstance(mine, str) != isinstance(theirs, str):
+                return False
+            return _ORDERINGS[self.operator](mine, theirs)
         choices = [self.value] if self.operator == "eq" else self.value
         is_among = found in choices or (isinstance(found, float) and math.isnan(found) and "NaN" in choices)
         return is_among != (self.operator == "not_in")
 
 
-def sort_key(value: Any) -> tuple[int, Any]:
-    """Missing values and NaN, then numbers, then text."""
-    if isinstance(value, str):
-        return 2, value
-    return (1, value) if isinstance(value, int) or (isinstance(value, float) and not math.isnan(value)) else _MISSING
+def sortable(value: object) -> float | str | None:
+    """None for what has no place in an order: a missing value, NaN, a list or an object."""
+    return value if isinstance(value, int | float | str) and not is_unknown(value) else None
 
 
 def _known_field(field: str) -> str:
@@ -149,12 +149,10 @@ class SharedDatasets(BaseModel):
 
 def search_lineage(rows: Sequence[RunLineage], query: LineageQuery, skipped: list[SkippedRun]) -> LineageTable:
     """Ties keep the order of `rows`."""
-    keyed = [(sort_key(row.value_of(query.sort)), row) for row in query.matches(rows)]
-    keyed.sort(key=lambda pair: pair[0], reverse=query.order == "desc")
-    keyed.sort(key=lambda pair: pair[0] == _MISSING)
+    found = ordered(query.matches(rows), lambda row: sortable(row.value_of(query.sort)), query.order)
     return LineageTable(
-        items=[row for _, row in query.page_of(keyed)],
-        total=len(keyed),
+        items=query.page_of(found),
+        total=len(found),
         metrics=sorted({name for row in rows for name in row.metric}),
         user_defined=sorted({name for row in rows for name in row.user_defined}),
         skipped=skipped,
@@ -169,5 +167,5 @@ def shared_datasets(rows: Sequence[RunLineage], query: LineageFilter, skipped: l
             dataset = datasets.setdefault(row.dataset_id, empty)
             dataset.runs.append(row.run)
             dataset.run_ids.append(row.run_id)
-    most_used_first = sorted(datasets.values(), key=lambda dataset: -len(dataset.runs))
+    most_used_first = ordered(datasets.values(), lambda dataset: len(dataset.runs), "desc")
     return SharedDatasets(items=query.page_of(most_used_first), total=len(datasets), skipped=skipped)

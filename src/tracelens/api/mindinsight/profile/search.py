@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictBool, StrictInt, StrictStr, model_validator
 
+from tracelens.analysers.ordering import ordered
 from tracelens.api.mindinsight.errors import Code, MindInsightError, refused_as
+from tracelens.model.queries import Order
 
 Item = TypeVar("Item")
 Row = dict[str, Any]
@@ -88,8 +90,8 @@ class Search(Body):
         """Ties keep their order both ways, and unknown values are the lowest."""
         if name := self.sort_condition.name:
             _check_column(name, columns, unknown)
-            is_descending = self.sort_condition.type == "descending"
-            items = sorted(items, key=lambda item: _sort_key(value_of(item, name)), reverse=is_descending)
+            order: Order = "desc" if self.sort_condition.type == "descending" else "asc"
+            items = ordered(items, lambda item: _sortable(value_of(item, name)), order, unknown_is_lowest=True)
         if group := self.group_condition:
             items = items[group.offset * group.limit : (group.offset + 1) * group.limit]
         return list(items)
@@ -140,7 +142,7 @@ def _check_column(name: str, columns: Sequence[str], code: Code) -> None:
         raise MindInsightError(code, f"There is no column {name}. There are: {', '.join(columns)}.")
 
 
-def _sort_key(value: object) -> tuple[int, Any]:
+def _sortable(value: object) -> float | str | None:
     if value is None or value == NO_VALUE:
-        return 0, 0
-    return (1, value) if isinstance(value, int | float) else (2, str(value))
+        return None
+    return value if isinstance(value, int | float) else str(value)

@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
+from tracelens.analysers.ordering import ordered
 from tracelens.analysers.training.series import all_series
 from tracelens.api.answers import json_answer
 from tracelens.api.dependencies import CurrentService, ScannedWorkspace, Service
@@ -102,7 +103,7 @@ class SingleJob(BaseModel):
 
 
 def newest_first(runs: Sequence[RunInfo]) -> list[RunInfo]:
-    return sorted(runs, key=lambda info: info.modified_at.timestamp() if info.modified_at else 0, reverse=True)
+    return ordered(runs, "modified_at", "desc")
 
 
 def start_time(file_names: Sequence[str], otherwise: datetime | None) -> str | None:

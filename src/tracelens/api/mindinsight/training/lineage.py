@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from tracelens.analysers.ordering import ordered
 from tracelens.analysers.training.lineage import Values, lineage_of
-from tracelens.analysers.training.lineage_search import RunLineage, sort_key
+from tracelens.analysers.training.lineage_search import RunLineage, sortable
 from tracelens.api.answers import json_answer
 from tracelens.api.dependencies import CurrentService, ScannedWorkspace, Service
 from tracelens.api.many_runs import all_lineage
@@ -18,6 +19,7 @@ from tracelens.api.mindinsight.runs import run_named, train_id_of
 from tracelens.api.mindinsight.training.common import Required, summary_router
 from tracelens.api.mindinsight.training.jobs import newest_first
 from tracelens.api.mindinsight.training.lineage_requests import LineageSearch, Search
+from tracelens.model.queries import Order
 from tracelens.model.tensors import Number
 from tracelens.model.user_data import Tag
 from tracelens.workspace import Workspace
@@ -143,7 +145,8 @@ def _searched(workspace: Workspace, lineages: Sequence[RunLineage], search: Sear
     found = [row for row in found if all(each.holds_for(row.value_of(each.field)) for each in conditions)]
     if search.sorted_name:
         field = search.field_of(search.sorted_name)
-        found.sort(key=lambda row: sort_key(row.value_of(field)), reverse=search.sorted_type == "descending")
+        order: Order = "desc" if search.sorted_type == "descending" else "asc"
+        found = ordered(found, lambda row: sortable(row.value_of(field)), order, unknown_is_lowest=True)
     return len(found), found[search.rows]
 
 
