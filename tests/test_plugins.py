@@ -19,6 +19,12 @@ class Fatal(StepLog):
     def load(self, source, context):
         return os._exit(1) if source.name == "bad.steps" else super().load(source, context)
 
+class WithoutNeeds:
+    name, description, query, result = "no-steps", "None.", Above, Count
+
+    def __call__(self, run, query):
+        return Count(steps=0)
+
 @rule("faulty")
 def faulty(run, threshold):
     raise KeyError
@@ -29,6 +35,7 @@ ENTRY_POINTS = """
 steps = outside:Fatal
 [tracelens.analysers]
 long = outside:long_steps
+plain = outside:WithoutNeeds
 missing = outside:absent
 [tracelens.rules]
 few = outside:few_steps
@@ -62,6 +69,12 @@ def test_its_analyser_gets_a_typed_route(server):
     operation = server.get("/openapi.json").json()["paths"]["/api/v1/runs/{run_id}/long-steps"]["get"]
     assert (operation["operationId"], operation["description"]) == ("get_long_steps", "Steps above a length.")
     assert "missing" in server.log()
+
+
+def test_an_analyser_is_available_by_its_needs_and_works_without_any(server):
+    available = server.get("/api/v1/runs/-/overview").json()["available"]
+    assert (available["long-steps"], "no-steps" in available) == ([0], False)
+    assert server.get("/api/v1/runs/-/no-steps").json() == {"steps": 0}
 
 
 def test_its_rules_join_the_findings_and_a_faulty_one_is_named(server):

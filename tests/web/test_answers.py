@@ -55,7 +55,10 @@ def test_the_spread_of_a_step_names_its_slowest_rank(api):
 def test_what_the_overview_calls_available_can_be_had(api):
     available = api.get("/api/v1/runs/job/overview").json()["available"]
     assert (available["timeline"], available["kernels"], "scalars" in available) == ([0, 1, 2], [0], False)
-    assert {api.get(f"/api/v1/runs/job/{name}").status_code for name in available} == {200}
+    counter = api.get("/api/v1/runs/job/timeline/counters").json()["items"][0]
+    required = {"timeline/event": {"id": 0}, "timeline/counter": {"name": counter["name"], "lane": counter["lane"]}}
+    statuses = {name: api.get(f"/api/v1/runs/job/{name}", params=required.get(name)).status_code for name in available}
+    assert statuses == dict.fromkeys(available, 200)
 
 
 def test_every_file_is_served_without_a_token_and_under_a_policy(open_api, tmp_path):

@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 from pydantic import BaseModel
@@ -15,7 +15,10 @@ ResultModel = TypeVar("ResultModel", bound=BaseModel)
 
 @runtime_checkable
 class Analyser(Protocol):
-    """Answers one question about a run. It is served at /api/v1/runs/{run_id}/<name>."""
+    """Answers one question about a run. It is served at /api/v1/runs/{run_id}/<name>.
+
+    It may also have `needs`, the tables that it reads; see `needs_of`.
+    """
 
     @property
     def name(self) -> str: ...
@@ -33,9 +36,12 @@ class Analyser(Protocol):
 
 
 class FunctionAnalyser(Generic[QueryModel, ResultModel]):
-    def __init__(self, name: str, function: Callable[[RunData, QueryModel], ResultModel]) -> None:
+    def __init__(
+        self, name: str, function: Callable[[RunData, QueryModel], ResultModel], needs: Sequence[str] = ()
+    ) -> None:
         hints = typing.get_type_hints(function)
         self.name = name
+        self.needs = needs
         self.description = inspect.getdoc(function) or name
         self.query: type[QueryModel] = hints[list(inspect.signature(function).parameters)[1]]
         self.result: type[ResultModel] = hints["return"]
@@ -46,7 +52,16 @@ class FunctionAnalyser(Generic[QueryModel, ResultModel]):
 
 
 def analyser(
-    name: str,
+    name: str, needs: Sequence[str] = ()
 ) -> Callable[[Callable[[RunData, QueryModel], ResultModel]], FunctionAnalyser[QueryModel, ResultModel]]:
-    """Make an Analyser of a function `(run, query) -> result`, from its annotations and docstring."""
-    return lambda function: FunctionAnalyser(name, function)
+    """Make an Analyser of a function `(run, query) -> result`, from its annotations and docstring.
+
+    It has something to say about a rank that has any of the tables in `needs`.
+    """
+    return lambda function: FunctionAnalyser(name, function, needs)
+
+
+def needs_of(analyser: Analyser) -> Sequence[str]:
+    """`needs` is optional, and so no member of the protocol, which is checked at run time."""
+    needs: Sequence[str] = getattr(analyser, "needs", ())
+    return [needs] if isinstance(needs, str) else needs

@@ -73,7 +73,7 @@ class InputPipeline(BaseModel):
     process_cpu: CpuUse | None
 
 
-@analyser("pipeline")
+@analyser("pipeline", needs=("pipeline_operators", "host_queue", "device_queue"))
 def pipeline(run: RunData, query: RankQuery) -> InputPipeline:
     """MindSpore's dataset operators with their queue and CPU use, how often no batch was ready, and the bottleneck."""
     return describe_pipeline(pipeline_recording(run, query.rank))

@@ -51,7 +51,7 @@ class KernelsQuery(PageQuery, RankQuery):
     order: Order = "desc"
 
 
-@analyser("kernels")
+@analyser("kernels", needs=("kernel_totals",))
 def kernels(run: RunData, query: KernelsQuery) -> Kernels:
     """Device work grouped by name, type or input shape, with the spread of its durations."""
     lack = "device work. Record with ProfilerActivity.CUDA or ProfilerActivity.NPU."

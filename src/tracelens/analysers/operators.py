@@ -49,7 +49,7 @@ def operator_totals_of(recordings: Sequence[Recording]) -> pa.Table:
     return renamed(gathered(recordings, "operator_totals"), lambda name: STEP_MARKS if _STEP_MARK(name) else name)
 
 
-@analyser("operators")
+@analyser("operators", needs=("operator_totals",))
 def operators(run: RunData, query: OperatorsQuery) -> Operators:
     """Host operators, annotations and runtime calls, with self time and the device time that they launched."""
     rank = run.rank_with("operator_totals", query.rank, "host operators. Record with ProfilerActivity.CPU.")

@@ -1,10 +1,12 @@
 """What a run holds: its ranks, their recordings, and the notices from reading them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
-from tracelens.analysers.base import analyser
+from tracelens.analysers.base import analyser, needs_of
+from tracelens.analysers.registry import all_analysers
 from tracelens.analysers.rows import rows_of
 from tracelens.analysers.steps import DeviceTime, device_time_of
 from tracelens.model.notices import Notice, Severity
@@ -13,33 +15,6 @@ from tracelens.store.reader import Recording, RunData
 
 _NOTICES_SHOWN = 100
 _MISSING_RANKS_SHOWN = 1000
-# An analysis has something to say about a rank that has any of these tables.
-_TABLES_OF = {
-    "steps": ("steps", "device_time"),
-    "phases": ("step_phases",),
-    "timeline": ("lanes",),
-    "kernels": ("kernel_totals",),
-    "operators": ("operator_totals",),
-    "flops": ("arithmetic", "reported_flops"),
-    "flops/groups": ("arithmetic",),
-    "memory": ("memory_peaks",),
-    "memory/curve": ("memory_samples",),
-    "memory/allocations": ("allocations",),
-    "graph-memory": ("graph_memory",),
-    "graph-memory/curve": ("graph_nodes",),
-    "links": ("transfers",),
-    "collectives": ("collectives",),
-    "pipeline": ("pipeline_operators", "host_queue", "device_queue"),
-    "scalars": ("scalars",),
-    "histograms": ("histograms",),
-    "images": ("images",),
-    "tensors": ("summary_tensors",),
-    "texts": ("texts",),
-    "lineage": ("lineage",),
-    "explanations": ("explain_samples", "explain_scores"),
-    "charts": ("chart_rows",),
-    "dumps": ("dump_tensors", "dump_overflows"),
-}
 
 
 class SpanTotals(BaseModel):
@@ -137,9 +112,13 @@ def ranks(run: RunData, query: PageQuery) -> Page[RankSummary]:
 
 
 def _available(run: RunData) -> dict[str, list[int]]:
+    holders: dict[str, set[int]] = defaultdict(set)
+    for recording in run.recordings:
+        for table in recording.info.table_rows:
+            holders[table].add(recording.rank)
     ranks_of = {
-        name: sorted({recording.rank for recording in run.recordings if any(map(recording.has, tables))})
-        for name, tables in _TABLES_OF.items()
+        name: sorted({rank for table in needs_of(analysis) for rank in holders[table]})
+        for name, analysis in all_analysers().items()
     }
     return {name: found for name, found in ranks_of.items() if found}
 

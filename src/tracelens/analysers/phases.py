@@ -74,7 +74,7 @@ class SegmentsQuery(_ModelQuery):
     step: Index
 
 
-@analyser("phases")
+@analyser("phases", needs=("step_phases",))
 def phases(run: RunData, query: PhasesQuery) -> Phases:
     """Each step's interval, forward and backward pass and tail, in graph mode."""
     number, recording = _chosen_recording(run, query)
@@ -91,7 +91,7 @@ def phases(run: RunData, query: PhasesQuery) -> Phases:
     )
 
 
-@analyser("phases/segments")
+@analyser("phases/segments", needs=("step_phases",))
 def phase_segments(run: RunData, query: SegmentsQuery) -> Segments:
     """One step's phases and each of its communication operators, earliest first."""
     number, recording = _chosen_recording(run, query)

@@ -32,7 +32,7 @@ class StepSpreadQuery(Query):
     max_points: int = Field(default=2000, ge=4, le=100_000)
 
 
-@analyser("steps/spread")
+@analyser("steps/spread", needs=("steps",))
 def step_spread(run: RunData, query: StepSpreadQuery) -> StepSpreads:
     """Each step's shortest, median and longest duration over the ranks. Thinning keeps the extremes of the longest."""
     by_step: dict[int, list[tuple[int, int]]] = defaultdict(list)

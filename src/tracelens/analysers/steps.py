@@ -87,7 +87,7 @@ def steps_of(run: RunData, rank: int) -> list[Step]:
     ]
 
 
-@analyser("steps")
+@analyser("steps", needs=("steps", "device_time"))
 def steps(run: RunData, query: StepsQuery) -> Steps:
     """Each step's duration, and its split into compute, communication, overlap and idle time."""
     ranks = list(run.ranks) if query.rank is None else [query.rank]

@@ -118,7 +118,7 @@ def matched_collectives(run: RunData) -> Matched | None:
     return Matched(pa.table(exchanges), arrivals, calls.append_column("exchange", [groups.of_row]))
 
 
-@analyser("collectives")
+@analyser("collectives", needs=("collectives",))
 def collectives(run: RunData, query: CollectivesQuery) -> Page[Collective]:
     """Each collective across its ranks: size, bandwidth, and the time lost to the last rank to arrive."""
     table = matching(_required(run).exchanges, search=query.search, step=query.step)
@@ -130,7 +130,7 @@ def collectives(run: RunData, query: CollectivesQuery) -> Page[Collective]:
     return Page[Collective](items=items, total=len(table))
 
 
-@analyser("collectives/arrivals")
+@analyser("collectives/arrivals", needs=("collectives",))
 def arrivals(run: RunData, query: ArrivalsQuery) -> Page[Arrivals]:
     """For each rank, how long it kept the others waiting in collectives, and how long it waited itself."""
     found = _required(run).arrivals.values()

@@ -69,7 +69,7 @@ class _Work:
     memory_bound_ns: int | None = None
 
 
-@analyser("flops/groups")
+@analyser("flops/groups", needs=("arithmetic",))
 def flop_groups(run: RunData, query: FlopGroupsQuery) -> FlopGroups:
     """Operations and rate by operator, scope or kernel, and whether each is compute- or memory-bound."""
     rank = next(iter(flops_by_rank(run)), None) if query.rank is None else query.rank

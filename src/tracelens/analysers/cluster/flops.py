@@ -99,7 +99,7 @@ def tflops_per_s(flops: float, time_ns: int | None) -> float | None:
     return flops / time_ns / 1000 if time_ns else None
 
 
-@analyser("flops")
+@analyser("flops", needs=("arithmetic", "reported_flops"))
 def flops(run: RunData, query: FlopsQuery) -> ClusterFlops:
     """Each rank's floating-point operations, their rate and the share of the peak, with how they were counted."""
     ranks = [_against_peak(item, query.peak_tflops) for item in flops_by_rank(run).values()]

@@ -99,7 +99,7 @@ def members_by_links(run: RunData) -> dict[str, int]:
     return {name: top + 1 for name, top in zip(keys["group"].to_pylist(), highest.tolist(), strict=True) if name}
 
 
-@analyser("links")
+@analyser("links", needs=("transfers",))
 def links(run: RunData, query: LinksQuery) -> Links:
     """Bytes, time and bandwidth of every link, in global ranks."""
     run.rank_with("transfers", None, _NO_LINKS)

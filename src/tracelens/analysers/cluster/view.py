@@ -125,7 +125,7 @@ def cluster(run: RunData, query: ClusterQuery) -> Cluster:
     )
 
 
-@analyser("cluster/groups")
+@analyser("cluster/groups", needs=("groups",))
 def cluster_groups(run: RunData, query: GroupsQuery) -> Page[GroupSummary]:
     """The job's communication groups, with their members' step time and memory."""
     found = [

@@ -30,7 +30,7 @@ class DumpsQuery(PageQuery):
     slot: SearchText | None = None
 
 
-@analyser("dumps")
+@analyser("dumps", needs=("dump_tensors", "dump_overflows"))
 def dumps(run: RunData, query: DumpsQuery) -> Page[DumpTensor]:
     """The dumped tensors in order of execution, an operator's inputs before its outputs. No values are read."""
     catalog = catalog_of(run)
@@ -56,7 +56,7 @@ class DumpSummary(BaseModel):
     op_types: list[str]
 
 
-@analyser("dumps/summary")
+@analyser("dumps/summary", needs=("dump_tensors", "dump_overflows"))
 def dump_summary(run: RunData, query: Query) -> DumpSummary:
     """What the dump holds, and the values that its filters can take."""
     catalog = catalog_of(run)
@@ -78,7 +78,7 @@ class DumpStatistics(BaseModel):
     statistics: TensorStatistics | None = Field(description="Null if only `tensor.recorded` was dumped.")
 
 
-@analyser("dumps/statistics")
+@analyser("dumps/statistics", needs=("dump_tensors",))
 def dump_statistics(run: RunData, query: TensorQuery) -> DumpStatistics:
     """The finite minimum, maximum and mean of one dumped tensor, and its counts of NaN, infinities, zeros and signs."""
     catalog = catalog_of(run)
@@ -93,7 +93,7 @@ class HistogramQuery(BinsQuery, TensorQuery):
     pass
 
 
-@analyser("dumps/histogram")
+@analyser("dumps/histogram", needs=("dump_tensors",))
 def dump_histogram(run: RunData, query: HistogramQuery) -> TensorHistogram:
     """Equal bins over the finite elements of one dumped tensor."""
     catalog = catalog_of(run)
@@ -104,7 +104,7 @@ class SliceQuery(TensorQuery):
     dims: Dims | None = None
 
 
-@analyser("dumps/slice")
+@analyser("dumps/slice", needs=("dump_tensors",))
 def dump_slice(run: RunData, query: SliceQuery) -> TensorSlice:
     """Up to two axes of one dumped tensor. Without `dims`, the start of its first plane."""
     catalog = catalog_of(run)

@@ -46,7 +46,7 @@ class NonFiniteQuery(Query):
     iteration: Index | None = None
 
 
-@analyser("dumps/non-finite")
+@analyser("dumps/non-finite", needs=("dump_tensors",))
 def dump_non_finite(run: RunData, query: NonFiniteQuery) -> NonFiniteSearch:
     """The first operator whose inputs are finite and whose output is not. This reads the outputs up to it."""
     catalog = catalog_of(run)

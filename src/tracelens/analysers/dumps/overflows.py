@@ -35,7 +35,7 @@ class OverflowsQuery(PageQuery):
     iteration: Index | None = None
 
 
-@analyser("dumps/overflows")
+@analyser("dumps/overflows", needs=("dump_overflows",))
 def dump_overflows(run: RunData, query: OverflowsQuery) -> Page[Overflow]:
     """The device's overflow records, earliest first, each with the operator that it names."""
     catalog = catalog_of(run)

@@ -84,7 +84,7 @@ def allocations_in(recordings: Sequence[Recording], pool: str) -> pa.Table:
     return table.filter(where_text(table["pool"], pools.__contains__) & (ints(table["size_bytes"]) >= 0))
 
 
-@analyser("memory/allocations")
+@analyser("memory/allocations", needs=("allocations",))
 def memory_allocations(run: RunData, query: AllocationsQuery) -> Allocations:
     """Every recorded allocation, the largest first."""
     rank, pool, _ = _chosen(run, query)
@@ -92,7 +92,7 @@ def memory_allocations(run: RunData, query: AllocationsQuery) -> Allocations:
     return Allocations(items=_items(table, query, run.origin_ns), total=len(table), rank=rank, pool=pool)
 
 
-@analyser("memory/alive")
+@analyser("memory/alive", needs=("allocations",))
 def memory_alive(run: RunData, query: AliveQuery) -> AliveAllocations:
     """The allocations that are alive at one instant, by default at the pool's peak."""
     rank, pool, peak_ns = _chosen(run, query)
@@ -120,7 +120,7 @@ def memory_alive(run: RunData, query: AliveQuery) -> AliveAllocations:
     )
 
 
-@analyser("memory/operators")
+@analyser("memory/operators", needs=("allocations",))
 def memory_operators(run: RunData, query: OperatorsMemoryQuery) -> OperatorsMemory:
     """Allocations by the operator that asked for them, and what each held at the peak."""
     rank, pool, peak_ns = _chosen(run, query)

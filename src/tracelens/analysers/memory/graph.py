@@ -103,14 +103,14 @@ class TensorsQuery(_GraphQuery, PageQuery):
     node: Index | None = Field(default=None, description="Default: the peak.")
 
 
-@analyser("graph-memory")
+@analyser("graph-memory", needs=("graph_memory",))
 def graph_memory(run: RunData, query: RankQuery) -> GraphMemory:
     """The device's capacity, and the peak of each MindSpore graph."""
     recording = memory_recording(run, query.rank, "graph_memory")
     return GraphMemory(rank=recording.rank, graphs=graphs_of(recording), **recording.rows("graph_memory")[0])
 
 
-@analyser("graph-memory/curve")
+@analyser("graph-memory/curve", needs=("graph_nodes",))
 def graph_memory_curve(run: RunData, query: CurveQuery) -> GraphCurve:
     """Memory in use at each node of a graph. Thinning keeps the extremes and the last point."""
     recording = memory_recording(run, query.rank)
@@ -130,7 +130,7 @@ def graph_memory_curve(run: RunData, query: CurveQuery) -> GraphCurve:
     )
 
 
-@analyser("graph-memory/nodes")
+@analyser("graph-memory/nodes", needs=("graph_nodes",))
 def graph_memory_nodes(run: RunData, query: NodesQuery) -> GraphNodes:
     """The nodes of a graph; by default those that allocate most come first."""
     recording = memory_recording(run, query.rank)
@@ -140,7 +140,7 @@ def graph_memory_nodes(run: RunData, query: NodesQuery) -> GraphNodes:
     return GraphNodes(items=items, total=len(nodes), rank=recording.rank, graph=graph)
 
 
-@analyser("graph-memory/tensors")
+@analyser("graph-memory/tensors", needs=("graph_tensors",))
 def graph_memory_tensors(run: RunData, query: TensorsQuery) -> LiveTensors:
     """The tensors that are alive at one node, by default at the peak; the largest first."""
     recording = memory_recording(run, query.rank)

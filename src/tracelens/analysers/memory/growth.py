@@ -81,7 +81,7 @@ def _step_memory(run: RunData, rank: int, pool: str, *, with_peaks: bool) -> lis
     return rows
 
 
-@analyser("memory/steps")
+@analyser("memory/steps", needs=("memory_samples",))
 def memory_steps(run: RunData, query: MemoryStepsQuery) -> MemorySteps:
     """Each step's peak, what it left allocated, and how that grows."""
     rank = run.rank_with("memory_samples", query.rank, NO_MEMORY)

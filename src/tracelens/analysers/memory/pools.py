@@ -77,7 +77,7 @@ def chosen_pool(run: RunData, rank: int, name: str | None) -> MemoryPool:
     raise NotFoundError(f"Rank {rank} has no pool {name}. It has: {', '.join(pool.pool for pool in pools)}.")
 
 
-@analyser("memory")
+@analyser("memory", needs=("memory_peaks",))
 def memory(run: RunData, query: MemoryQuery) -> Page[MemoryPool]:
     """The peak of each memory pool."""
     run.rank_with("memory_peaks", query.rank, NO_MEMORY)
@@ -85,7 +85,7 @@ def memory(run: RunData, query: MemoryQuery) -> Page[MemoryPool]:
     return Page[MemoryPool](items=sorted_page(pools, query), total=len(pools))
 
 
-@analyser("memory/curve")
+@analyser("memory/curve", needs=("memory_samples",))
 def memory_curve(run: RunData, query: CurveQuery) -> MemoryCurve:
     """Allocated and reserved memory of one pool over time. Thinning keeps the extremes and the last point."""
     rank = run.rank_with("memory_samples", query.rank, NO_MEMORY)

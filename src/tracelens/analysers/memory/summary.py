@@ -26,7 +26,7 @@ class MemorySummary(MemoryPool):
     growth: MemoryGrowth | None
 
 
-@analyser("memory/summary")
+@analyser("memory/summary", needs=("memory_peaks",))
 def memory_summary(run: RunData, query: PoolQuery) -> MemorySummary:
     """One pool's peak, reserved against allocated memory, the number of allocations, and growth."""
     rank = run.rank_with("memory_peaks", query.rank, NO_MEMORY)

@@ -49,7 +49,7 @@ def decoded_arguments(text: bytes) -> dict[str, Any]:
     return value if isinstance(value, dict) else {} if value is None else {"value": value}
 
 
-@analyser("timeline/event")
+@analyser("timeline/event", needs=("lanes",))
 def timeline_event(run: RunData, query: EventQuery) -> Event:
     """One span with its arguments, and the launch or the kernels that belong to it."""
     timeline = Timeline.of(run, query)
@@ -76,7 +76,7 @@ def timeline_event(run: RunData, query: EventQuery) -> Event:
     )
 
 
-@analyser("timeline/search")
+@analyser("timeline/search", needs=("lanes",))
 def timeline_search(run: RunData, query: SearchQuery) -> Page[Span]:
     """The spans whose name holds a text, and that start in a time range."""
     timeline = Timeline.of(run, query)

@@ -42,7 +42,7 @@ class LanesQuery(ScopedQuery, PageQuery):
     search: SearchText = Field(default="", description="A part of the process or thread name, in any case.")
 
 
-@analyser("timeline")
+@analyser("timeline", needs=("lanes",))
 def timeline_summary(run: RunData, query: TimelineQuery) -> TimelineSummary:
     """The extent of one recording's timeline, and how many events of each sort it holds."""
     timeline = Timeline.of(run, query)
@@ -64,7 +64,7 @@ def timeline_summary(run: RunData, query: TimelineQuery) -> TimelineSummary:
     )
 
 
-@analyser("timeline/lanes")
+@analyser("timeline/lanes", needs=("lanes",))
 def timeline_lanes(run: RunData, query: LanesQuery) -> Page[Lane]:
     """The threads and streams of one recording, with their nesting depth."""
     timeline = Timeline.of(run, query)

@@ -57,7 +57,7 @@ class InstantsQuery(CountersQuery, TimeRangeQuery):
     pass
 
 
-@analyser("timeline/counters")
+@analyser("timeline/counters", needs=("counters",))
 def timeline_counters(run: RunData, query: CountersQuery) -> Page[Counter]:
     """The counters of one recording."""
     samples = matching(Timeline.of(run, query).recording.table("counters"), search=query.search)
@@ -66,7 +66,7 @@ def timeline_counters(run: RunData, query: CountersQuery) -> Page[Counter]:
     return Page[Counter](items=as_models(Counter, page), total=len(groups))
 
 
-@analyser("timeline/counter")
+@analyser("timeline/counter", needs=("counters",))
 def timeline_counter(run: RunData, query: CounterQuery) -> CounterCurves:
     """The values of one counter over time. Thinning keeps the extremes and the last point."""
     recording = Timeline.of(run, query).recording
@@ -84,7 +84,7 @@ def timeline_counter(run: RunData, query: CounterQuery) -> CounterCurves:
     return CounterCurves(series=[_series(name, samples, query.max_points) for name, samples in points.items()])
 
 
-@analyser("timeline/instants")
+@analyser("timeline/instants", needs=("instants",))
 def timeline_instants(run: RunData, query: InstantsQuery) -> Page[Instant]:
     """The instant events of one recording, earliest first."""
     recording = Timeline.of(run, query).recording

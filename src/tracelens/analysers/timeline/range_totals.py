@@ -41,7 +41,7 @@ class RangeTotalsQuery(TimelineQuery, TimeRangeQuery, PageQuery):
     order: Order = "desc"
 
 
-@analyser("timeline/totals")
+@analyser("timeline/totals", needs=("lanes",))
 def timeline_totals(run: RunData, query: RangeTotalsQuery) -> RangeTotals:
     """The spans that reach into a time range, summed by name, and the split of the device's time in that range."""
     timeline = Timeline.of(run, query)

@@ -57,7 +57,7 @@ class _Blocks:
     last: Ints
 
 
-@analyser("timeline/viewport")
+@analyser("timeline/viewport", needs=("lanes",))
 def timeline_viewport(run: RunData, query: ViewportQuery) -> Viewport:
     """The spans in a time range, merged where several share a pixel. Each row has at most 2 x width + 1 blocks."""
     timeline = Timeline.of(run, query)

@@ -67,14 +67,14 @@ class _Rows:
         return np.where(np.isfinite(column), column, np.nan)
 
 
-@analyser("charts/files")
+@analyser("charts/files", needs=("chart_rows",))
 def chart_files(run: RunData, query: PageQuery) -> Page[ChartFile]:
     """The run's mint files, by name."""
     files = [_chart_file(recording) for recording in run.recordings if recording.info.format == MINT]
     return Page[ChartFile](items=query.page_of(files), total=len(files))
 
 
-@analyser("charts")
+@analyser("charts", needs=("chart_rows",))
 def charts(run: RunData, query: ChartQuery) -> Chart:
     """A mint file: a summary's extremes, mean and spread; one column with its running extremes; or several columns."""
     recording = _recording_of(run, query.file)

@@ -60,7 +60,7 @@ class Score(BaseModel):
     by_label: dict[str, Number]
 
 
-@analyser("explanations")
+@analyser("explanations", needs=("explain_samples", "explain_scores"))
 def explanations(run: RunData, query: Query) -> ExplainJob:
     """The run's explainer job: its classes, explainers and metrics."""
     job = explained(run)
@@ -89,7 +89,7 @@ def explanations(run: RunData, query: Query) -> ExplainJob:
     )
 
 
-@analyser("explanations/samples")
+@analyser("explanations/samples", needs=("explain_samples",))
 def explained_samples(run: RunData, query: SamplesQuery) -> Page[Sample]:
     """Samples with their inferences, saliency maps and occlusion layers. `explanations/image` gives the pictures."""
     return page_of_samples(run, query, query.rows)
@@ -108,7 +108,7 @@ def page_of_samples(run: RunData, query: SampleFilter, rows: slice) -> Page[Samp
     return Page[Sample](items=items, total=len(found))
 
 
-@analyser("explanations/scores")
+@analyser("explanations/scores", needs=("explain_scores",))
 def explanation_scores(run: RunData, query: PageQuery) -> Page[Score]:
     """How well each explainer did by each metric, overall and for each label."""
     scores = scores_of(run)

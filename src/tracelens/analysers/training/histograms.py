@@ -82,7 +82,7 @@ def shared_edges(low: float | None, high: float | None, most_values: float, quer
     return np.array(tensor_histogram(extremes, BinsQuery(min=query.min, max=query.max, bins=bins)).edges, np.float64)
 
 
-@analyser("histograms")
+@analyser("histograms", needs=("histograms",))
 def histograms(run: RunData, query: HistogramsQuery) -> Histograms:
     """A tag's histograms on one set of bins. Each stored bucket is shared out by overlap, so totals are preserved."""
     series = series_of(run, "histogram", query.tag).within(query)

@@ -49,7 +49,7 @@ class Picture:
         return next((kind for start, kind in _SIGNATURES.items() if self.content.startswith(start)), UNKNOWN_MEDIA_TYPE)
 
 
-@analyser("images")
+@analyser("images", needs=("images",))
 def images(run: RunData, query: StepsQuery) -> Page[LoggedImage]:
     """The steps at which a tag has an image. `images/content` gives the bytes."""
     series = series_of(run, "image", query.tag).within(query)

@@ -83,7 +83,7 @@ def lineage_of(run: RunData) -> Lineage | None:
     return Lineage(**columns, metric=metrics | parts.get("metric", {}), user_defined=hparams | parts.get("user", {}))
 
 
-@analyser("lineage")
+@analyser("lineage", needs=("lineage",))
 def lineage(run: RunData, query: Query) -> Lineage:
     """The run's hyperparameters, metrics, user-defined values, datasets and data pipeline."""
     if found := lineage_of(run):

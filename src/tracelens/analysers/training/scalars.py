@@ -41,7 +41,7 @@ class Scalars(BaseModel):
     superseded: int = Field(description="Values of the tag that a restart or a later value of the same step replaced.")
 
 
-@analyser("scalars")
+@analyser("scalars", needs=("scalars",))
 def scalars(run: RunData, query: ScalarsQuery) -> Scalars:
     """One tag's curve. Non-finite values are "NaN", "Infinity" and "-Infinity"."""
     return curve(series_of(run, "scalar", query.tag, keep_superseded=query.keep_superseded), query)

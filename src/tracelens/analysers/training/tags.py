@@ -54,7 +54,7 @@ def summaries(run: RunData, query: SummariesQuery) -> Page[SummaryTag]:
     return Page[SummaryTag](items=[_summary_tag(*each) for each in query.page_of(found)], total=len(found))
 
 
-@analyser("texts")
+@analyser("texts", needs=("texts",))
 def texts(run: RunData, query: StepsQuery) -> Page[Text]:
     """The text that was logged under a tag, by step."""
     series = series_of(run, "text", query.tag).within(query)

@@ -64,7 +64,7 @@ def logged_tensor(run: RunData, tag: str, step: int | None) -> LoggedTensor:
     return LoggedTensor.fetched(*series_of(run, "tensor", tag).at(step))
 
 
-@analyser("tensors")
+@analyser("tensors", needs=("summary_tensors",))
 def tensors(run: RunData, query: StepsQuery) -> Page[TensorStep]:
     """The steps at which a tag has a tensor."""
     series = series_of(run, "tensor", query.tag).within(query)
@@ -72,7 +72,7 @@ def tensors(run: RunData, query: StepsQuery) -> Page[TensorStep]:
     return Page[TensorStep](items=items, total=len(series))
 
 
-@analyser("tensors/statistics")
+@analyser("tensors/statistics", needs=("summary_tensors",))
 def statistics_by_step(run: RunData, query: StepsQuery) -> Page[TensorStepStatistics]:
     """The statistics of a tag's tensor at each step. Every tensor of the page is read."""
     series = series_of(run, "tensor", query.tag).within(query)
@@ -85,20 +85,20 @@ def statistics_by_step(run: RunData, query: StepsQuery) -> Page[TensorStepStatis
     return Page[TensorStepStatistics](items=items, total=len(series))
 
 
-@analyser("tensors/histogram")
+@analyser("tensors/histogram", needs=("summary_tensors",))
 def histogram_at_step(run: RunData, query: TensorHistogramQuery) -> TensorHistogram:
     """The exact histogram of one tensor."""
     return tensor_histogram(logged_tensor(run, query.tag, query.step).values, query)
 
 
-@analyser("tensors/slice")
+@analyser("tensors/slice", needs=("summary_tensors",))
 def slice_at_step(run: RunData, query: SliceQuery) -> TensorSlice:
     """Up to two axes of one tensor; without `dims`, the start of its first plane."""
     tensor = logged_tensor(run, query.tag, query.step)
     return tensor_slice(tensor.values, query.dims).model_copy(update={"dtype": tensor.dtype})
 
 
-@analyser("tensors/diff")
+@analyser("tensors/diff", needs=("summary_tensors",))
 def difference_of_steps(run: RunData, query: DifferenceQuery) -> TensorDifference:
     """The tensor at `step` minus that at `other_step`. /api/v1/tensors/diff takes them from two runs."""
     left = logged_tensor(run, query.tag, query.step)
