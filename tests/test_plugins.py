@@ -15,7 +15,11 @@ PLUGIN = (
     + """
 import os
 
+from tracelens import InnerFolder
+
 class Fatal(StepLog):
+    inner_folders = [InnerFolder("worker_[0-9]+")]
+
     def load(self, source, context):
         return os._exit(1) if source.name == "bad.steps" else super().load(source, context)
 
@@ -50,7 +54,8 @@ def server(tmp_path_factory):
     (info := site / "outside-1.0.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: outside\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text(ENTRY_POINTS)
-    (root / "good.steps").write_text("10 30 20")
+    (root / "worker_0").mkdir()
+    (root / "worker_0" / "good.steps").write_text("10 30 20")
     (root / "bad.steps").write_text("crash")
     path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
     with serving(root, "--data-dir", site / "data", env=os.environ | {"PYTHONPATH": path}) as client:

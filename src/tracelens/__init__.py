@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tracelens.analysers.base import Analyser, analyser
     from tracelens.analysers.findings.base import Rule, rule
-    from tracelens.loaders.base import LoadContext, Loader, Source
+    from tracelens.loaders.base import InnerFolder, LoadContext, Loader, Source
     from tracelens.model.drafts import RecordingDraft
     from tracelens.model.errors import (
         NotFoundError,
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Analyser",
     "Finding",
+    "InnerFolder",
     "Kind",
     "LoadContext",
     "Loader",

@@ -5,7 +5,7 @@ import pytest
 
 from commands import eventually
 from samples.traces import span, write_trace
-from tracelens import NotFoundError, RunFile
+from tracelens import NotFoundError, RunFile, Settings
 from tracelens.pool import discovery
 from tracelens.pool.found import run_id
 
@@ -90,3 +90,18 @@ def test_a_folder_named_by_the_time_is_inner_only_if_it_holds_devices(tmp_path, 
     ):
         write_trace(tmp_path / place, EVENTS)
     assert names(open_workspace(tmp_path)) == ["20260101120000", "dump"]
+
+
+def test_a_marker_folder_takes_its_siblings_into_the_run_but_not_into_the_parent(tmp_path, open_workspace):
+    write_trace(tmp_path / "renamed/net/0/t.json", EVENTS)
+    (tmp_path / "renamed/execution_order").mkdir()
+    assert names(open_workspace(tmp_path)) == ["renamed"]
+
+
+def test_only_the_settings_that_a_load_depends_on_are_in_the_cache_key(tmp_path, open_workspace):
+    write_trace(tmp_path / "t.json", EVENTS)
+
+    def keys(**settings):
+        return open_workspace(tmp_path, settings=Settings(**settings)).found_runs()[0].keys
+
+    assert keys() == keys(peak_tflops=1.0, export_raw=True) != keys(collective_patterns=("mine",))

@@ -9,6 +9,7 @@ _MODULE_OF_COMMAND = {
     "serve": "serve",
     "demo": "serve",
     "report": "report",
+    "analyse": "analyse",
     "compare": "gate",
     "push": "gate",
     "export": "gate",

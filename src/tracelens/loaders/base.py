@@ -1,10 +1,11 @@
 """The seam between the pool and a file format."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError, is_storage_failure
@@ -16,8 +17,10 @@ from tracelens.readers.files import RunFile
 # Plug-ins find here all that a loader needs.
 __all__ = [
     "FetchingLoader",
+    "FolderLoader",
     "FollowingLoader",
     "Growth",
+    "InnerFolder",
     "LoadContext",
     "Loader",
     "LoaderSetup",
@@ -63,8 +66,8 @@ class Loader(Protocol):
     """Reads one format. It is pickled, and `load` runs in a worker process."""
 
     name: str
-    # Raise it when the output changes: cached results of other versions are not used.
-    version: int
+    # A plug-in raises it when its output changes. Built-in loaders inherit this one: CACHE_VERSION covers them.
+    version: int = 0
     # Completes "looked for ..." in the message about an unrecognised path.
     looks_for: str
 
@@ -73,6 +76,35 @@ class Loader(Protocol):
 
     def load(self, source: Source, context: LoadContext) -> Iterable[RecordingDraft]:
         """Read a source. Raise UnreadableError if nothing in it can be read."""
+
+
+@dataclass(frozen=True)
+class InnerFolder:
+    """A kind of folder that a tool makes inside a run. All below it belongs to that run, and is no run of its own."""
+
+    # A regular expression for the whole name.
+    name: str
+    # For a name that people use too: says from the names in the folder whether the tool made it.
+    check: Callable[[Sequence[str]], bool] | None = None
+    # The folders beside it belong to the run as well, whatever they are called.
+    with_siblings: bool = False
+
+    def __post_init__(self) -> None:
+        # A plug-in with a wrong pattern fails when it is imported, and is left out.
+        re.compile(self.name)
+
+    @classmethod
+    def holding(cls, name: str, content: str) -> Self:
+        """A folder that counts only if a name in it matches the regular expression `content`."""
+        return cls(name, lambda names: any(re.fullmatch(content, each) for each in names))
+
+
+@runtime_checkable
+class FolderLoader(Protocol):
+    """A loader whose files lie in folders below the run's own. Any other subfolder is looked at as another run."""
+
+    @property
+    def inner_folders(self) -> Sequence[InnerFolder]: ...
 
 
 @runtime_checkable
@@ -114,7 +146,7 @@ class FetchingLoader(Protocol):
 
 @dataclass(frozen=True)
 class LoaderSetup:
-    """What built-in loaders are made with. One whose output depends on it has a `variant`, part of its cache key."""
+    """What built-in loaders are made with."""
 
     settings: Settings
     data_dir: Path

@@ -28,6 +28,10 @@ class Settings:
     max_curves: int = 5
     chart_height: int = 300
 
+    def for_loading(self) -> "Settings":
+        """Only what changes the stored tables. A load is given this, and it is part of the cache key."""
+        return Settings(collective_patterns=tuple(self.collective_patterns))
+
 
 @dataclass(frozen=True)
 class UploadLimits:

@@ -12,6 +12,8 @@ from tracelens.model.queries import Query, describe_invalid
 
 Model = TypeVar("Model", bound=BaseModel)
 
+# In the data folder.
+UPLOADS_FOLDER = "uploads"
 MAX_TAG = 10
 MAX_REMARK_LENGTH = 1000
 MAX_LABELS = 64

@@ -7,13 +7,11 @@ and otherwise in every tenth and whenever the run is asked for.
 import os
 import threading
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
-from tracelens.loaders.base import Loader
-from tracelens.pool.found import ROOT_NAME, FoundRun, Stamp, age_s, stamp_of
-from tracelens.pool.listing import Bounds, Listing, find_run, list_folder
-from tracelens.readers.files import RunFile, display_name
+from tracelens.pool.found import ROOT_NAME, FoundRun, age_s
+from tracelens.pool.listing import Bounds, Formats, Listing, list_folder
+from tracelens.readers.files import RunFile, Stamp, display_name, stamp_of
 
 _RECENT_S = 120
 _FULL_CHECK_EVERY = 10
@@ -37,8 +35,8 @@ class _Folder:
 
 
 class Discovery:
-    def __init__(self, root: Path, loaders: Sequence[Loader], data_dir: Path) -> None:
-        self._loaders = loaders
+    def __init__(self, root: Path, formats: Formats, data_dir: Path) -> None:
+        self._formats = formats
         self._is_file = root.is_file()
         # A file keeps the name that the user gave it, even if that is a link.
         path = str(root.absolute() if self._is_file else root.resolve())
@@ -84,8 +82,8 @@ class Discovery:
         if self._is_file:
             listing = Listing([RunFile(Path(folder.path), display_name(os.path.basename(folder.path)))])
         else:
-            listing = list_folder(folder.path, self._bounds)
-        run = find_run(folder.name, listing, self._loaders)
+            listing = list_folder(folder.path, self._bounds, self._formats)
+        run = self._formats.find_run(folder.name, listing)
         if not (run and folder.run and (run.keys, run.notices) == (folder.run.keys, folder.run.notices)):
             folder.run = run
         if folder is self._top:

@@ -2,22 +2,21 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from tracelens.loaders.base import Loader
 from tracelens.model.errors import StorageError
 from tracelens.model.notices import Notice
+from tracelens.model.user_data import UPLOADS_FOLDER
 from tracelens.pool.discovery import Discovery
 from tracelens.pool.found import ROOT_NAME, FoundRun, run_id
+from tracelens.pool.listing import Formats
 from tracelens.store.catalog import Catalog, UploadRecord
 
 logger = logging.getLogger(__name__)
-
-UPLOADS_FOLDER = "uploads"
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +78,12 @@ class _Upload:
 class WatchedAndUploaded:
     """The RunFinder of a workspace. Until `with_uploads` is set it never reads the catalog."""
 
-    def __init__(self, watched: Discovery, catalog: Catalog, loaders: Sequence[Loader], data_dir: Path) -> None:
+    def __init__(self, watched: Discovery, catalog: Catalog, formats: Formats, data_dir: Path) -> None:
         self.with_uploads = False
         self.trials: dict[str, TrialRun] = {}
         self._watched = watched
         self._catalog = catalog
-        self._loaders = loaders
+        self._formats = formats
         self._data_dir = data_dir
         self._watched_runs: list[FoundRun] = []
         self._uploads: dict[str, _Upload] = {}
@@ -125,7 +124,7 @@ class WatchedAndUploaded:
             self._this_thread.uploads_only = False
 
     def discovery_of(self, folder: Path) -> Discovery:
-        return Discovery(folder, self._loaders, self._data_dir)
+        return Discovery(folder, self._formats, self._data_dir)
 
     def _read_catalog(self) -> None:
         with self._lock:

@@ -13,26 +13,17 @@ from tracelens.loaders.base import FetchingLoader, Loader, Source
 from tracelens.model.errors import UnreadableError, os_reason
 from tracelens.model.notices import Notice
 from tracelens.model.payloads import Payload
+from tracelens.model.settings import Settings
+from tracelens.readers.files import Stamp, stamp_of
 
-# Size, modification time and change time. The last also moves on chmod, and on a copy that keeps the old mtime.
-Stamp = tuple[int, int, int]
-MISSING: Stamp = (-1, 0, 0)
 ROOT_NAME = "."
 
 _URL_SAFE = re.compile(r"[A-Za-z0-9._~-]+")
 
 
-def stamp_of(path: str | os.PathLike[str]) -> Stamp:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return MISSING
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 def age_s(stamp: Stamp) -> float:
     """Seconds since the last change; negative if the file server's clock is ahead."""
-    return time.time() - stamp[2] / 1e9
+    return time.time() - stamp.changed_ns / 1e9
 
 
 def run_id(name: str) -> str:
@@ -56,10 +47,12 @@ class FoundSource:
     loader: Loader
     source: Source
     stamps: Sequence[Stamp]
+    # Those that a load depends on.
+    settings: Settings
 
     @cached_property
     def key(self) -> str:
-        """Names the cache entry."""
+        """Names the cache entry. A source is loaded again when, and only when, this or CACHE_VERSION changes."""
         digest = _digest((*self._identity(), list(self.stamps)))
         return f"{self.family}-{digest}" if self.family else digest
 
@@ -73,12 +66,11 @@ class FoundSource:
         """Another user may be able to read other files, so the user is part of it."""
         user = os.geteuid() if hasattr(os, "geteuid") else 0
         files = [(str(file.path), file.name) for file in self.source.files]
-        loader = self.loader.name, self.loader.version, getattr(self.loader, "variant", None)
-        return loader, user, self.source.name, files
+        return self.loader.name, self.loader.version, self.settings, user, self.source.name, files
 
     @property
     def size(self) -> int:
-        return sum(max(stamp[0], 0) for stamp in self.stamps)
+        return sum(max(stamp.size, 0) for stamp in self.stamps)
 
     @property
     def age_s(self) -> float:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from tracelens.derive.pipeline import derive_tables, time_bounds
 from tracelens.loaders.base import FollowingLoader, LoadContext, Loader, Source
 from tracelens.model.drafts import RecordingDraft
+from tracelens.model.settings import Settings
 from tracelens.model.spill import release, spilling_into
 from tracelens.model.tables import make_table
 from tracelens.store.manifest import DamagedCacheError, RecordingInfo, Resumption
@@ -21,7 +22,7 @@ _REPEATED_STEP = (
 )
 
 
-def load_source(loader: Loader, source: Source, scratch: Path, output: Path) -> None:
+def load_source(loader: Loader, source: Source, scratch: Path, output: Path, settings: Settings) -> None:
     context = LoadContext(scratch)
     writer = EntryWriter(output)
     with spilling_into(scratch):

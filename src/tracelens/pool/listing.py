@@ -7,24 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tracelens.loaders.base import Loader
+from tracelens.loaders.base import FolderLoader, InnerFolder, Loader
 from tracelens.model.notices import Notice, unreadable_notice
-from tracelens.pool.found import FoundRun, FoundSource, Stamp, stamp_of
-from tracelens.readers.files import RunFile, display_name
+from tracelens.model.settings import Settings
+from tracelens.pool.found import FoundRun, FoundSource
+from tracelens.readers.files import RunFile, Stamp, display_name, stamp_of
 
 logger = logging.getLogger(__name__)
 
-_INNER = re.compile(
-    r".*_ascend_(pt|ms)|PROF_.*|_explain_.*|(rank|device)_\d+|step\d+|cluster_profiler"
-    r"|ASCEND_PROFILER_OUTPUT|mindstudio_profiler_output|dump_tensor_data"
-).fullmatch
-_PROFILER_CONTENT = re.compile(
-    r"PROF_.*|.*_ascend_ms|(profiler_info|(aicore|aicpu)_intermediate|(cpu|gpu)_op|step_trace_raw|hccl_raw|minddata"
-    r"|framework_raw|flops|memory_usage|pipeline_profiling|((ascend|gpu|cpu)_)?timeline_display)_.*"
-    r"|mindstudio_profiler_output|op_summary_.*\.csv|msprof_\d.*\.(json|db)"
-).fullmatch
-_DUMP_TIME = re.compile(r"\d{14}").fullmatch
-_DEVICE_NUMBER = re.compile(r"\d{1,2}").fullmatch
 _NEVER_DATA = re.compile(r"\..*|__pycache__|__MACOSX|node_modules|site-packages|lost\+found").fullmatch
 _PROFILE_SUFFIXES = (".json", ".gz", ".csv", ".db")
 
@@ -48,60 +38,77 @@ class Listing:
     notices: list[Notice] = field(default_factory=list)
 
 
-def list_folder(path: str, bounds: Bounds) -> Listing:
-    listing = Listing()
-    # MindSpore's rank_N/ of a dump, renamed or packed without its name.
-    is_dump_of_rank = os.path.isdir(os.path.join(path, "execution_order"))
-    pending = [(path, "", is_inner(path, listing) or is_dump_of_rank)]
-    while pending:
-        folder, prefix, inside = pending.pop()
-        for entry in _entries(folder, prefix, listing):
-            name = prefix + display_name(entry.name)
-            if _NEVER_DATA(entry.name) or (entry.is_symlink() and not _may_follow(entry, name, bounds, listing)):
+class Formats:
+    """What the loaders say about folders and files."""
+
+    def __init__(self, loaders: Sequence[Loader], settings: Settings) -> None:
+        self.loaders = loaders
+        self._settings = settings.for_loading()
+        declared = [kind for loader in loaders if isinstance(loader, FolderLoader) for kind in loader.inner_folders]
+        self._folders = [(re.compile(folder.name), folder) for folder in declared]
+
+    def folders_named(self, name: str) -> list[InnerFolder]:
+        return [folder for pattern, folder in self._folders if pattern.fullmatch(name)]
+
+    def inner_kinds(self, path: str, listing: Listing) -> list[InnerFolder]:
+        """The kinds of inner folder that this one is. If that depends on its content, the listing will watch it."""
+        kinds = self.folders_named(os.path.basename(path))
+        if not any(kind.check for kind in kinds):
+            return kinds
+        listing.folder_stamps.append((path, stamp_of(path)))
+        try:
+            names = os.listdir(path)
+        except OSError:
+            names = []
+        return [kind for kind in kinds if kind.check is None or kind.check(names)]
+
+    def find_run(self, name: str, listing: Listing) -> FoundRun | None:
+        """Offer the files to each loader in turn. A folder that cannot be read is a run, so that its notice is seen."""
+        remaining, sources, notices = listing.files, [], list(listing.notices)
+        for loader in self.loaders:
+            try:
+                found = list(loader.find(remaining)) if remaining else []
+            except Exception as error:
+                logger.exception("The loader %s failed while looking at %s", loader.name, name)
+                message = f"The loader {loader.name} failed while looking for its files ({type(error).__name__})."
+                notices.append(Notice(code="loader_failed", severity="warning", message=message))
                 continue
-            if entry.is_file():
-                listing.files.append(RunFile(Path(entry.path), name))
-            elif entry.is_dir() and entry.path != bounds.excluded:
-                if inside or is_inner(entry.path, listing):
-                    pending.append((entry.path, name + "/", True))
-                else:
-                    listing.subfolders.append(entry.path)
+            for source in found:
+                stamps = [stamp_of(file.path) for file in source.files]
+                sources.append(FoundSource(loader, source, stamps, self._settings))
+            taken = {file.name for source in found for file in (*source.files, *source.duplicates)}
+            remaining = [file for file in remaining if file.name not in taken]
+        if sources or any(notice.severity == "error" for notice in notices):
+            return FoundRun(name, sources, notices)
+        return None
+
+
+def list_folder(path: str, bounds: Bounds, formats: Formats) -> Listing:
+    listing = Listing()
+    subfolders = _add_files(path, "", listing, bounds, formats)
+    kinds = {folder: formats.inner_kinds(folder, listing) for folder in subfolders}
+    has_marker = any(kind.with_siblings for found in kinds.values() for kind in found)
+    takes_all = has_marker or bool(formats.inner_kinds(path, listing))
+    listing.subfolders = [folder for folder in subfolders if not (takes_all or kinds[folder])]
+    pending = [(folder, prefix) for folder, prefix in subfolders.items() if takes_all or kinds[folder]]
+    while pending:
+        pending += _add_files(*pending.pop(), listing, bounds, formats).items()
     listing.files.sort(key=lambda file: file.name)
     return listing
 
 
-def is_inner(path: str, listing: Listing) -> bool:
-    name = os.path.basename(path)
-    if not name.startswith("profiler") and not _DUMP_TIME(name):
-        return bool(_INNER(name))
-    listing.folder_stamps.append((path, stamp_of(path)))
-    try:
-        names = os.listdir(path)
-    except OSError:
-        return False
-    if _DUMP_TIME(name):
-        # CANN's dumps lie in <time>/<device>/; people name their runs by the time too.
-        return bool(names) and all(map(_DEVICE_NUMBER, names))
-    return any(map(_PROFILER_CONTENT, names))
-
-
-def find_run(name: str, listing: Listing, loaders: Sequence[Loader]) -> FoundRun | None:
-    """Offer the files to each loader in turn. A folder that cannot be read is a run, so that its notice is seen."""
-    remaining, sources, notices = listing.files, [], list(listing.notices)
-    for loader in loaders:
-        try:
-            found = list(loader.find(remaining)) if remaining else []
-        except Exception as error:
-            logger.exception("The loader %s failed while looking at %s", loader.name, name)
-            message = f"The loader {loader.name} failed while looking for its files ({type(error).__name__})."
-            notices.append(Notice(code="loader_failed", severity="warning", message=message))
+def _add_files(folder: str, prefix: str, listing: Listing, bounds: Bounds, formats: Formats) -> dict[str, str]:
+    """Returns the paths of the folder's subfolders, each with the prefix of its files' names."""
+    subfolders = {}
+    for entry in _entries(folder, prefix, listing):
+        name = prefix + display_name(entry.name)
+        if _NEVER_DATA(entry.name) or (entry.is_symlink() and not _may_follow(entry, name, bounds, formats, listing)):
             continue
-        sources += [FoundSource(loader, source, [stamp_of(file.path) for file in source.files]) for source in found]
-        taken = {file.name for source in found for file in (*source.files, *source.duplicates)}
-        remaining = [file for file in remaining if file.name not in taken]
-    if sources or any(notice.severity == "error" for notice in notices):
-        return FoundRun(name, sources, notices)
-    return None
+        if entry.is_file():
+            listing.files.append(RunFile(Path(entry.path), name))
+        elif entry.is_dir() and entry.path != bounds.excluded:
+            subfolders[entry.path] = name + "/"
+    return subfolders
 
 
 def _entries(folder: str, prefix: str, listing: Listing) -> Iterator[os.DirEntry[str]]:
@@ -115,10 +122,10 @@ def _entries(folder: str, prefix: str, listing: Listing) -> Iterator[os.DirEntry
         listing.notices.append(unreadable_notice(error, prefix.rstrip("/") or "."))
 
 
-def _may_follow(link: os.DirEntry[str], name: str, bounds: Bounds, listing: Listing) -> bool:
+def _may_follow(link: os.DirEntry[str], name: str, bounds: Bounds, formats: Formats, listing: Listing) -> bool:
     target = os.path.realpath(link.path)
     if not bounds.holds(target):
-        if _INNER(link.name) or link.name.endswith(_PROFILE_SUFFIXES):
+        if formats.folders_named(link.name) or link.name.endswith(_PROFILE_SUFFIXES):
             message = "This link leads out of the root folder and was not followed."
             listing.notices.append(Notice(code="link_not_followed", severity="warning", message=message, file=name))
         return False

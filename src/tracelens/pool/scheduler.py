@@ -56,8 +56,9 @@ class Scheduler:
         self.loads: dict[str, Load] = {}
         # For each append-only source, the load that is queued or running, and at most one that waits for it to end.
         self._passes: dict[str, list[Load]] = {}
-        # The loads that have a step waiting, for each urgency.
-        self._waiting: dict[bool, OrderedDict[str, Load]] = {True: OrderedDict(), False: OrderedDict()}
+        # The loads that have a step waiting: those that someone has asked for, and those that are loaded ahead.
+        self._urgent: OrderedDict[str, Load] = OrderedDict()
+        self._background: OrderedDict[str, Load] = OrderedDict()
         self._threads = [threading.Thread(target=self._work, name="tracelens-load", daemon=True) for _ in range(slots)]
         for thread in self._threads:
             thread.start()
@@ -73,10 +74,11 @@ class Scheduler:
                 passes.append(load)
                 if len(passes) == 1:
                     self._offer(load, [partial(self._begin, load)], first=False)
-            for needed in (passes or [load]) if urgent else ():
-                needed.urgent = True
-                if self._waiting[False].pop(needed.found.key, None):
-                    self._waiting[True][needed.found.key] = needed
+            if urgent:
+                for needed in passes or [load]:
+                    needed.urgent = True
+                    if self._background.pop(needed.found.key, None):
+                        self._urgent[needed.found.key] = needed
             return load
 
     def close(self, stop_workers: Callable[[], None]) -> None:
@@ -92,18 +94,19 @@ class Scheduler:
     def _offer(self, load: Load, steps: list[Callable[[], None]], *, first: bool = True) -> None:
         with self._changed:
             load.steps.extend(steps)
-            self._waiting[load.urgent][load.found.key] = load
+            queue = self._urgent if load.urgent else self._background
+            queue[load.found.key] = load
             # A load that has begun goes first, so that few are half done at once.
-            self._waiting[load.urgent].move_to_end(load.found.key, last=not first)
+            queue.move_to_end(load.found.key, last=not first)
             self._changed.notify(len(steps))
 
     def _work(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._closed or self._waiting[True] or self._waiting[False])
+                self._changed.wait_for(lambda: self._closed or self._urgent or self._background)
                 if self._closed:
                     return
-                queue = self._waiting[True] or self._waiting[False]
+                queue = self._urgent or self._background
                 key, load = next(iter(queue.items()))
                 step = load.steps.popleft()
                 load.has_begun = True
@@ -165,7 +168,7 @@ class Scheduler:
             earlier = self._cache.newest_of(found.family)
             self._executor.submit(follow_source, found.loader, found.loader.name, *places, earlier).result()
         else:
-            self._executor.submit(load_source, found.loader, *places).result()
+            self._executor.submit(load_source, found.loader, *places, found.settings).result()
 
     def _end(self, load: Load, failure: Notice | None) -> None:
         if load.staging:

@@ -1,7 +1,6 @@
 """CSV files as profilers write them and as spreadsheets save them again: columns by name, cells exact."""
 
 import codecs
-import contextlib
 import csv
 import os
 import re
@@ -30,7 +29,6 @@ _TITLE_LINES = 20
 _BLOCK_BYTES = 2**20
 _ROWS_AT_ONCE = 30_000
 _ROWS_FOR_NOTATION = 5000
-_LARGE_BYTES = 64 * 2**20
 _NULLS = ["", "N/A", "n/a", "#N/A", "NA", "nan", "NaN", "None", "null", "-"]
 _NULL_TEXTS, _NO_TEXT = pa.array(_NULLS, pa.string()), pa.scalar(None, pa.string())
 _TOTAL_LABELS = pa.array(
@@ -93,8 +91,7 @@ def read_csv(file: RunFile, columns: Mapping[str, Column], notices: NoticeLog) -
     for block_bytes in (_BLOCK_BYTES, MAX_ROW_BYTES):
         reader = _Reader(file, layout, columns)
         try:
-            with _returning_memory() if file.path.stat().st_size > _LARGE_BYTES else contextlib.nullcontext():
-                table = reader.read(block_bytes)
+            table = reader.read(block_bytes)
             break
         except (pa.ArrowInvalid, UnicodeError) as error:
             if not re.search("straddl|larger than block size", str(error)):
@@ -169,8 +166,6 @@ class _Reader:
             self._check_quotes()
         # One column at a time, so that the table is never held twice.
         for place, name in enumerate(schema.names):
-            if table[name].num_chunks > 1:
-                pa.default_memory_pool().release_unused()
             table = table.set_column(place, name, table[name].combine_chunks())
         for key, digits in self._longest_instant.items():
             # Epoch microseconds have 16 digits before the point; a spreadsheet keeps 15 and pads with zeros.
@@ -294,18 +289,6 @@ class _Reader:
 
     def _header(self, key: str) -> str:
         return self._layout.headers[self._places[key][0]].strip()
-
-
-@contextlib.contextmanager
-def _returning_memory() -> Iterator[None]:
-    """Arrow's own allocator keeps what a long read has freed: more than the table itself takes."""
-    usual = pa.default_memory_pool()
-    pa.set_memory_pool(pa.system_memory_pool())
-    try:
-        yield
-    finally:
-        pa.system_memory_pool().release_unused()
-        pa.set_memory_pool(usual)
 
 
 def _joined(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 
 @dataclass
@@ -18,6 +19,24 @@ class RunFile:
         self.was_examined = True
         with self.path.open("rb") as stream:
             return stream.read(size)
+
+
+class Stamp(NamedTuple):
+    """What tells that a file has changed."""
+
+    size: int
+    modified_ns: int
+    # It also moves on chmod, and on a copy that keeps the old modification time.
+    changed_ns: int
+
+
+def stamp_of(path: str | os.PathLike[str]) -> Stamp:
+    """The size is -1 if the file is missing."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return Stamp(-1, 0, 0)
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def display_name(name: str) -> str:

@@ -15,7 +15,8 @@ from tracelens.model.errors import StorageError, os_reason
 from tracelens.model.payloads import Payloads
 from tracelens.store.reader import Entry
 
-# Raise this when a table or the layout changes; entries of other versions are deleted and rebuilt.
+# Raise this whenever a load would store something else: a table, a built-in loader, a derive step or the layout.
+# Entries of older versions are deleted and rebuilt.
 CACHE_VERSION = 2
 _ABANDONED_AFTER_S = 24 * 3600
 

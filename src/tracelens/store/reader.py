@@ -1,7 +1,7 @@
 """Reading loaded data back: a cache entry, its recordings, and a run made of entries."""
 
 import contextlib
-import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -177,17 +177,19 @@ class RunData:
 
 
 def _ranks_joined(notices: Iterable[Notice]) -> Iterator[Notice]:
-    """Notices that differ only in a leading `Rank 3: ` become one."""
-    ranks: dict[Notice, list[int]] = {}
+    """Notices that differ only in their rank become one, whose message begins with the ranks."""
+    counts: dict[Notice, Counter[int]] = {}
     for notice in notices:
-        if match := re.match(r"Rank ([0-9]+): ", notice.message):
-            rest = notice.model_copy(update={"message": notice.message[match.end() :], "count": 1})
-            ranks.setdefault(rest, []).extend([int(match[1])] * notice.count)
-        else:
+        if notice.rank is None:
             yield notice
-    for rest, found in ranks.items():
-        message = f"{ranks_in_words(sorted(set(found))).capitalize()}: {rest.message}"
-        yield rest.model_copy(update={"message": message, "count": len(found)})
+        else:
+            shared = notice.model_copy(update={"rank": None, "count": 1})
+            counts.setdefault(shared, Counter())[notice.rank] += notice.count
+    for shared, of_rank in counts.items():
+        ranks = sorted(of_rank)
+        message = f"{ranks_in_words(ranks).capitalize()}: {shared.message}"
+        only_rank = ranks[0] if len(ranks) == 1 else None
+        yield shared.model_copy(update={"message": message, "count": of_rank.total(), "rank": only_rank})
 
 
 def _note_overlaps(rank: int, recordings: Sequence[Recording], log: NoticeLog) -> None:
@@ -198,4 +200,4 @@ def _note_overlaps(rank: int, recordings: Sequence[Recording], log: NoticeLog) -
                 f"This and {earlier.source} are both rank {rank} and overlap in time, so their work is added up. "
                 "If they are copies, remove one; if they are two ranks, put rank0, rank1 in their names."
             )
-            log.add("recordings_overlap", "warning", message, later.source)
+            log.add("recordings_overlap", "warning", message, later.source, rank=rank)

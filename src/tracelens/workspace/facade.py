@@ -23,6 +23,7 @@ from tracelens.model.user_data import Annotation
 from tracelens.pool.discovery import Discovery
 from tracelens.pool.finders import TrialRun, WatchedAndUploaded
 from tracelens.pool.found import ROOT_NAME, FoundRun, run_id
+from tracelens.pool.listing import Formats
 from tracelens.pool.pool import Pool, PoolStatistics
 from tracelens.pool.workers import WorkerProcesses
 from tracelens.readers.files import display_name
@@ -65,7 +66,7 @@ class Workspace:
         self.root = Path(root).expanduser()
         self.settings = settings or Settings()
         self.data_dir = data_folder(data_dir)
-        self._loaders = all_loaders(LoaderSetup(self.settings, self.data_dir))
+        self._formats = Formats(all_loaders(LoaderSetup(self.settings, self.data_dir)), self.settings)
         self._check_root()
         cache = DiskCache(self.data_dir, cache_mb * 2**20)
         self.executor = executor or WorkerProcesses(workers)
@@ -73,8 +74,8 @@ class Workspace:
         self.workers = workers
         self.jobs = Jobs()
         self.catalog = Catalog(self.data_dir)
-        self._discovery = Discovery(self.root, self._loaders, self.data_dir)
-        self._finder = WatchedAndUploaded(self._discovery, self.catalog, self._loaders, self.data_dir)
+        self._discovery = Discovery(self.root, self._formats, self.data_dir)
+        self._finder = WatchedAndUploaded(self._discovery, self.catalog, self._formats, self.data_dir)
         self._pool = Pool(self._finder, cache, self.executor, workers, memory_mb * 2**20, self.settings)
         self.run_list = RunList(self.root, self._pool, self.catalog)
         self._upload_limits = upload_limits or UploadLimits()
@@ -183,7 +184,7 @@ class Workspace:
             raise UnreadableError(f"{display_name(str(self.root))} is neither a folder nor a regular file.")
 
     def _looked_for(self) -> str:
-        return " Looked for:" + "".join(f"\n  - {loader.looks_for}" for loader in self._loaders)
+        return " Looked for:" + "".join(f"\n  - {loader.looks_for}" for loader in self._formats.loaders)
 
 
 def data_folder(given: str | os.PathLike[str] | None) -> Path:

@@ -56,7 +56,8 @@ def modified_ns(found: FoundRun) -> int:
     """0 if it has no files."""
     if isinstance(found, UploadedRun):
         return found.record.uploaded_ns
-    return max((stamp[1] for source in found.sources for stamp in source.stamps if 0 < stamp[1] < 2**63), default=0)
+    times = [stamp.modified_ns for source in found.sources for stamp in source.stamps]
+    return max((time for time in times if 0 < time < 2**63), default=0)
 
 
 class RunList:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tracelens.model.errors import ConflictError, NotFoundError, UnreadableError
 from tracelens.model.settings import UploadLimits
-from tracelens.model.user_data import UploadQuery
-from tracelens.pool.finders import UPLOADS_FOLDER, TrialRun, UploadedRun, WatchedAndUploaded
+from tracelens.model.user_data import UPLOADS_FOLDER, UploadQuery
+from tracelens.pool.finders import TrialRun, UploadedRun, WatchedAndUploaded
 from tracelens.pool.found import run_id
 from tracelens.pool.pool import Opening, Pool
 from tracelens.store.catalog import Catalog

@@ -13,6 +13,7 @@ from samples.ascend_database import analysis_tables, profile_tables, write_table
 from tracelens.loaders.ascend.loader import AscendFrameworkLoader
 from tracelens.loaders.base import LoadContext, Source
 from tracelens.model.errors import UnreadableError
+from tracelens.model.settings import Settings
 from tracelens.pool.job import load_source
 from tracelens.readers.files import RunFile
 
@@ -73,8 +74,8 @@ def originals(tmp_path_factory):
 
 def load(paths, scratch):
     source = Source(".", [RunFile(path, path.name) for path in paths])
-    load_source(AscendFrameworkLoader(), source, scratch, scratch / "entry")
-    return (scratch / "entry").is_dir()
+    load_source(AscendFrameworkLoader(), source, scratch, scratch / "entry", Settings())
+    return (scratch / "entry", Settings()).is_dir()
 
 
 @pytest.mark.parametrize("name", NAMES)

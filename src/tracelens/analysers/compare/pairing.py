@@ -120,4 +120,6 @@ def _note_differences(baseline: RunData, candidate: RunData, notices: NoticeLog)
             notices.add("recorded_differently", "warning", f"Only the {side} has {subject} recorded.")
     for side, run in (("Baseline", baseline), ("Candidate", candidate)):
         for notice in [notice for notice in run.notices if notice.severity != "info"][:20]:
-            notices.add(notice.code, notice.severity, f"{side}: {notice.message}", notice.file, notice.count)
+            notices.add(
+                notice.code, notice.severity, f"{side}: {notice.message}", notice.file, notice.count, notice.rank
+            )

@@ -7,15 +7,13 @@ from tracelens.loaders.ascend.files import OutputFiles
 from tracelens.loaders.ascend.layout import Home, find_homes, outputs_in
 from tracelens.loaders.ascend.outputs import read_outputs, timeline_files
 from tracelens.loaders.ascend.timeline import timeline_jobs
-from tracelens.loaders.base import LoadContext, Source
+from tracelens.loaders.base import InnerFolder, LoadContext, Loader, Source
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.notices import NoticeLog
 from tracelens.readers.files import RunFile
 
 
-class _ExportLoader:
-    version = 5
-
+class _OutputLoader(Loader):
     def __init__(self, collective_patterns: tuple[str, ...] = ()) -> None:
         self.variant = collective_patterns
 
@@ -27,17 +25,27 @@ class _ExportLoader:
         return read_outputs(source.name, outputs_in(source.files), context, self.variant)
 
 
-class AscendFrameworkLoader(_ExportLoader):
+class AscendFrameworkLoader(_OutputLoader):
     name = "ascend-framework"
     looks_for = "torch_npu and MindSpore folders (*_ascend_pt, *_ascend_ms), as text or SQLite, or one of their files"
+    inner_folders = (
+        InnerFolder(".*_ascend_(pt|ms)|ASCEND_PROFILER_OUTPUT"),
+        InnerFolder.holding("profiler.*", ".*_ascend_ms"),
+    )
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
         return [_source(home) for home in find_homes(files) if not home.belongs_to_msprof]
 
 
-class MsprofLoader(_ExportLoader):
+class MsprofLoader(_OutputLoader):
     name = "msprof"
     looks_for = "msprof exports (PROF_* with op_summary_*.csv, msprof_*.json or msprof_*.db), or one of their files"
+    inner_folders = (
+        InnerFolder(r"PROF_.*|mindstudio_profiler_output|device_\d+"),
+        InnerFolder.holding(
+            "profiler.*", r"PROF_.*|mindstudio_profiler_output|op_summary_.*\.csv|msprof_\d.*\.(json|db)"
+        ),
+    )
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
         return [_source(home) for home in find_homes(files) if home.belongs_to_msprof]

@@ -32,8 +32,6 @@ _ADVICE = {
 
 
 def note_missing(files: OutputFiles, draft: RecordingDraft, notices: NoticeLog) -> None:
-    """The notices differ only in their first words, so that a run can join those of its ranks."""
-    is_framework = files.is_frameworks
     kernels = table_of(draft, "kernels")
     has_table = files.has(Content.KERNELS, Content.DATABASE)
     communicates = len(table_of(draft, "collectives")) > 0
@@ -45,5 +43,6 @@ def note_missing(files: OutputFiles, draft: RecordingDraft, notices: NoticeLog) 
         "memory": "memory_samples" not in draft.tables and not files.has(Content.MEMORY_RECORD),
     }
     for subject, is_lacking in lacks.items():
-        message = f"Rank {draft.rank}: {_ADVICE[subject][not is_framework]}"
-        notices.add("missing_file", "info", message, None, int(is_lacking))
+        if is_lacking:
+            for_framework, for_msprof = _ADVICE[subject]
+            notices.add("missing_file", "info", for_framework if files.is_frameworks else for_msprof, rank=draft.rank)

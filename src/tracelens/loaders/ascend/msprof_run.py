@@ -22,8 +22,7 @@ from tracelens.loaders.ascend.msprof_tool import ExportError, Msprof
 from tracelens.loaders.ascend.step_trace import read_step_trace
 from tracelens.loaders.base import LoadContext
 from tracelens.model.notices import Notice
-from tracelens.pool.found import stamp_of
-from tracelens.readers.files import RunFile
+from tracelens.readers.files import RunFile, stamp_of
 
 EXPORTS_ALL_AT_ONCE_FROM = 467473
 MAX_ITERATIONS = 10_000
@@ -117,7 +116,7 @@ def export_raw(raw: RawProfile, msprof: Msprof) -> Receipt:
         raise
     for other in raw.home.iterdir():
         # Another export of the same folder may be under way.
-        is_abandoned = time.time() - stamp_of(other)[1] / 1e9 > _ABANDONED_AFTER_S
+        is_abandoned = time.time() - stamp_of(other).modified_ns / 1e9 > _ABANDONED_AFTER_S
         if other.name not in (_RECEIPT, work.name) and (other.name == earlier or is_abandoned):
             shutil.rmtree(other, ignore_errors=True)
     trim_exports(raw.data_dir)
@@ -143,7 +142,7 @@ def _run_commands(copy: Path, msprof: Msprof) -> list[str]:
     warnings = []
     if not all_at_once and (iterations := _iterations(copy, msprof)):
         warnings += _export_each(iterations, copy, msprof)
-    contents = {content_of(file) for file in _exports_in(copy) if stamp_of(file.path)[0] > 0}
+    contents = {content_of(file) for file in _exports_in(copy) if stamp_of(file.path).size > 0}
     if not contents & _RESULTS:
         raise ExportError(f"msprof wrote no timeline and no kernel table. {_complaint(output)}")
     output = msprof.run(copy, "--analyze=on", "--rule=communication,communication_matrix")
@@ -179,7 +178,7 @@ def _export_each(iterations: Sequence[tuple[int, int]], copy: Path, msprof: Mspr
     for model, step in iterations:
         output = msprof.run(copy, "--export=on", f"--model-id={model}", f"--iteration-id={step}")
         made = _outputs_in(copy)
-        if not any(content_of(file) in _OF_ONE_ITERATION and stamp_of(file.path)[0] > 0 for file in made):
+        if not any(content_of(file) in _OF_ONE_ITERATION and stamp_of(file.path).size > 0 for file in made):
             failed.append(f"iteration {step} of model {model}. {_complaint(output)}")
         for file in made:
             if content_of(file) in _OF_ONE_ITERATION:

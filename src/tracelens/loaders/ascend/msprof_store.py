@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from tracelens.model.settings import DEFAULT_CACHE_MB
-from tracelens.pool.finders import UPLOADS_FOLDER
-from tracelens.pool.found import stamp_of
+from tracelens.model.user_data import UPLOADS_FOLDER
+from tracelens.readers.files import stamp_of
 
 EXPORTS_FOLDER = "msprof"
 # Hidden, so that it is no part of the run.
@@ -37,7 +37,9 @@ def trim_exports(data_dir: Path) -> None:
 
     Their receipts stay, and so a run that is in the cache is still served from there.
     """
-    homes = sorted((stamp_of(home)[1] / 1e9, home, _bytes_below(home)) for home in data_dir.glob(f"{EXPORTS_FOLDER}/*"))
+    homes = sorted(
+        (stamp_of(home).modified_ns / 1e9, home, _bytes_below(home)) for home in data_dir.glob(f"{EXPORTS_FOLDER}/*")
+    )
     excess = sum(size for _, _, size in homes) - MAX_EXPORT_BYTES
     for used_at, home, size in homes:
         if excess > 0 and time.time() - used_at > _SPARED_FOR_S:
@@ -47,4 +49,4 @@ def trim_exports(data_dir: Path) -> None:
 
 
 def _bytes_below(folder: Path) -> int:
-    return sum(max(stamp_of(Path(parent, name))[0], 0) for parent, _, names in os.walk(folder) for name in names)
+    return sum(max(stamp_of(Path(parent, name)).size, 0) for parent, _, names in os.walk(folder) for name in names)

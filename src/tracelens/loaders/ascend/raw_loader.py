@@ -14,7 +14,7 @@ from tracelens.loaders.ascend.msprof_run import RawProfile, export_raw
 from tracelens.loaders.ascend.msprof_store import note_use
 from tracelens.loaders.ascend.msprof_tool import ExportError, Msprof, find_msprof
 from tracelens.loaders.ascend.outputs import read_outputs, recorded_rank
-from tracelens.loaders.base import LoadContext, LoaderSetup, Source
+from tracelens.loaders.base import LoadContext, Loader, LoaderSetup, Source
 from tracelens.loaders.rank_names import rank_in_name
 from tracelens.model.drafts import RecordingDraft
 from tracelens.readers.files import RunFile
@@ -24,12 +24,10 @@ FORMAT = "msprof-raw"
 _RAW = re.compile(r"((?:.*/)?PROF_[^/]*/|)(?:host|device_\d+)/(?:data/|sample\.json$)").match
 _IN_PROCESS_FOLDER = re.compile(r"((?:.*/)?PROF_[^/]*/|)(?:host|device_\d+)/").match
 _FRAMEWORK_FILE = re.compile(r"_ascend_(?:pt|ms)/profiler_(?:info(?:_\d+)?|metadata)\.json$").search
-_RECEIPT_NAME = ".export"
 
 
-class RawMsprofLoader:
+class RawMsprofLoader(Loader):
     name = FORMAT
-    version = 2
     looks_for = "raw Ascend profiles (PROF_* with device_N/data), which msprof has to export"
 
     def __init__(self, setup: LoaderSetup) -> None:
@@ -37,7 +35,6 @@ class RawMsprofLoader:
         self._patterns = setup.settings.collective_patterns
         # The msprof that exports while loading, if any.
         self._msprof = find_msprof() if setup.settings.export_raw else None
-        self.variant = self._msprof, self._patterns
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
         folders: dict[str, list[RunFile]] = defaultdict(list)
@@ -51,10 +48,17 @@ class RawMsprofLoader:
         sources = []
         for name, members in folders.items():
             if any(_RAW(file.name) for file in members) and (raw := _profile(name, members, self._data_dir)):
-                # The pool watches the receipt like any other file, so a finished export is loaded at once.
-                receipt = [] if self._msprof and not raw.was_exported() else [RunFile(raw.receipt_path, _RECEIPT_NAME)]
-                sources.append(Source(name or ".", [*members, *beside[posixpath.dirname(name)], *receipt]))
+                sources.append(Source(name or ".", [*members, *beside[posixpath.dirname(name)], *self._needed(raw)]))
         return sources
+
+    def _needed(self, raw: RawProfile) -> list[RunFile]:
+        """The receipt and the tool count among the source's files, so that it is loaded again when either changes."""
+        receipt = RunFile(raw.receipt_path, ".receipt")
+        if self._msprof is None:
+            return [receipt]
+        tool = RunFile(self._msprof, ".msprof")
+        # A load that is about to write the receipt must not be taken for one whose files changed under it.
+        return [tool, receipt] if raw.was_exported() else [tool]
 
     def load(self, source: Source, context: LoadContext) -> Iterator[RecordingDraft]:
         raw = raw_profile(source, self._data_dir)

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from tracelens.loaders.base import LoadContext, Source
+from tracelens.loaders.base import LoadContext, Loader, Source
 from tracelens.loaders.chrome.recording import read_trace
 from tracelens.model.drafts import RecordingDraft
 from tracelens.readers.chrome.ranges import range_jobs
@@ -26,9 +26,8 @@ _TRACE_HEAD = re.compile(
 _HEAD_BYTES = 64 * 1024
 
 
-class ChromeTraceLoader:
+class ChromeTraceLoader(Loader):
     name = "chrome-trace"
-    version = 1
     looks_for = "Chrome trace JSON from PyTorch or Ascend (plain or gzip, under any name)"
 
     def __init__(self, collective_patterns: tuple[str, ...] = ()) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterable, Sequence
 
-from tracelens.loaders.base import LoadContext, Source
+from tracelens.loaders.base import InnerFolder, LoadContext, Loader, Source
 from tracelens.loaders.dumps import names
 from tracelens.loaders.dumps.names import base_of
 from tracelens.model.drafts import RecordingDraft
@@ -15,7 +15,11 @@ _GRAPH_FOLDER = re.compile(r"(.*?)[^/]+/([0-9]+)/[0-9]+").fullmatch
 _VALUES_FOLDER = "dump_tensor_data"
 
 
-class _TensorsInFiles:
+def _are_devices(entries: Sequence[str]) -> bool:
+    return bool(entries) and all(re.fullmatch(r"\d{1,2}", entry) for entry in entries)
+
+
+class _TensorsInFiles(Loader):
     def fetch(self, source: Source, locator: str) -> Payload:
         from tracelens.loaders.dumps.tensor_files import fetch_tensor
 
@@ -24,8 +28,14 @@ class _TensorsInFiles:
 
 class DumpLoader(_TensorsInFiles):
     name = "dump"
-    version = 1
     looks_for = "tensor dumps: Ascend files (Type.name.task.stream.time), MindSpore's .npy and .bin, statistic.csv"
+    inner_folders = (
+        InnerFolder(r"(rank|device)_\d+"),
+        # CANN's dumps lie in <time>/<device>/; people name their runs by the time too.
+        InnerFolder(r"\d{14}", _are_devices),
+        # MindSpore's rank_N/ may have been renamed, or packed without its name.
+        InnerFolder("execution_order", with_siblings=True),
+    )
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
         folders: dict[str, list[RunFile]] = {}
@@ -50,8 +60,8 @@ class DumpLoader(_TensorsInFiles):
 
 class MsprobeLoader(_TensorsInFiles):
     name = "msprobe"
-    version = 1
     looks_for = "msprobe's dump.json"
+    inner_folders = (InnerFolder(rf"step\d+|{_VALUES_FOLDER}"),)
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
         indexes = [file for file in files if file.name.endswith("dump.json") and _is_msprobe(file)]

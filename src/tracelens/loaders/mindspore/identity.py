@@ -103,14 +103,14 @@ def identify(device: Device, rank: int | None) -> None:
 
 
 def report_missing_files(device: Device) -> None:
-    """The notices differ only in their first words, so that a run can join those of its ranks."""
     any_file = next(iter(device.files.values()))
     if device.target is None or is_in_newer_folder(any_file):
         return
     for role, remedy in _EXPECTED[device.target].items():
         if role not in device.files:
-            message = f"Rank {device.draft.rank}: {NAMES[role].replace('#', 'N')} is missing. {remedy}."
-            device.context.notices.add("expected_file_missing", "info", message, device.draft.facts["folder"])
+            message = f"{NAMES[role].replace('#', 'N')} is missing. {remedy}."
+            folder = device.draft.facts["folder"]
+            device.context.notices.add("expected_file_missing", "info", message, folder, rank=device.draft.rank)
 
 
 def ranks_on_hosts(places: Collection[Place], files: Sequence[RunFile], context: LoadContext) -> dict[Place, int]:

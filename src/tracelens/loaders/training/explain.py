@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tracelens.loaders.base import Source
+from tracelens.loaders.base import InnerFolder, Source
 from tracelens.loaders.training.messages import parse, text
 from tracelens.loaders.training.record_files import RecordLoader, Rows, base_name, mindspore_files, payloads
 from tracelens.loaders.training.records import Block
@@ -21,8 +21,8 @@ _INFERENCE = ["predicted_labels", *(f"{side}_{name}" for side in ("true", "predi
 
 class ExplainLoader(RecordLoader):
     name = MINDSPORE_EXPLAIN
-    version = 1
     looks_for = "MindSpore explainer files (*.summary.<seconds>.*_explain)"
+    inner_folders = (InnerFolder("_explain_.*"),)
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
         """Only the newest counts."""

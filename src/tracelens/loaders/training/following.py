@@ -9,7 +9,7 @@ from typing import IO
 
 import msgspec
 
-from tracelens.loaders.base import Growth, LoadContext, Source
+from tracelens.loaders.base import Growth, LoadContext, Loader, Source
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.notices import NoticeLog
 
@@ -41,7 +41,7 @@ class FilePass:
     tail_notices: NoticeLog = field(default_factory=NoticeLog)
 
 
-class AppendOnlyLoader(ABC):
+class AppendOnlyLoader(Loader, ABC):
     """Each source is one file."""
 
     @abstractmethod

@@ -38,7 +38,6 @@ _EVALUATION = {"dataset": {"path": "test_dataset_path", "size": "test_dataset_co
 
 class LineageLoader(RecordLoader):
     name = MINDSPORE_LINEAGE
-    version = 1
     looks_for = "MindSpore lineage files (*.summary.<seconds>.*_lineage)"
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:

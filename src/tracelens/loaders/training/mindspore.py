@@ -21,7 +21,6 @@ _LISTS = {"floats": "float32", "doubles": "float64", "int32s": "int32", "int64s"
 
 class MindSporeSummaryLoader(EventLoader):
     name = MINDSPORE_SUMMARY
-    version = 1
     looks_for = "MindSpore summary files (*.summary.<seconds>.*)"
     event_message = "mindspore.Event"
 

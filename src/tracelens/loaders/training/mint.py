@@ -26,7 +26,6 @@ _NOT_NUMBERS = re.compile(rb"char|string").search
 
 class MintLoader(AppendOnlyLoader):
     name = MINT
-    version = 2
     looks_for = "Caffe2 mint files (*.summary and *.log that hold rows of numbers)"
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:

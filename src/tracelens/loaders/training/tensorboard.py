@@ -25,7 +25,6 @@ _SIZES = 2
 
 class TensorBoardLoader(EventLoader):
     name = TENSORBOARD
-    version = 1
     looks_for = "TensorBoard event files (*tfevents*)"
     event_message = "tensorboard.Event"
 

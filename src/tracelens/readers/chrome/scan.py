@@ -26,7 +26,6 @@ from tracelens.readers.chrome.times import nanoseconds
 from tracelens.readers.chrome.window import Window
 
 MAX_TRACKS = 200_000
-_KEPT_BY_ALLOCATOR = 12 * 2**20
 _SEGMENT_EVENTS = 200_000
 # In one chunk; together they bound what is kept to about a hundredth of the file.
 _FEW_CALLS, _CALL_BYTES = 32, 256
@@ -75,8 +74,6 @@ def scan_range(window: Window, limit: int | None, scratch: Path) -> ScannedRange
     folder = scratch / f"range-{window.offset}"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    # Once glibc has freed a block this large, it keeps smaller ones instead of faulting them in for every chunk.
-    bytes(_KEPT_BY_ALLOCATOR)
     reader = EventReader(window, limit)
     if not window.offset:
         reader.read_head()
