@@ -14,8 +14,8 @@ from commands import cli, serving
 from samples.gate import listed, steady, tar, write, zipped
 from tracelens import client as client_module
 from tracelens.client import Client, ServerError
+from tracelens.client.pack import Package
 from tracelens.model.errors import ParameterError, UnreadableError
-from tracelens.tasks.uploads.pack import Package
 
 
 @pytest.fixture
@@ -148,3 +148,10 @@ def test_a_generated_client_uploads_a_run_and_reads_its_report(tmp_path, api, mo
     report = generated(".api.analyses.get_report").sync(run.id, client=client)
     assert (run.labels["branch"], report.ranks[0].steps[0].duration_ns) == ("main", 100_000_000)
     assert Path(tmp_path, "generated/api/comparisons/compare_runs.py").exists()
+
+
+def test_importing_it_loads_no_engine():
+    code = "import sys, tracelens.client; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert {"numpy", "pyarrow", "fastapi"}.isdisjoint(modules)
+    assert {name.split(".")[1] for name in modules if name.startswith("tracelens.")} == {"client", "model"}

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Literal
 
 import pyarrow as pa
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from tracelens.analysers.base import analyser
 from tracelens.analysers.ordering import table_page
 from tracelens.analysers.rows import as_models, gathered, matching, renamed, summed
+from tracelens.model.answers.report import OperatorTotal
 from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery, SearchText
 from tracelens.model.tables import KindLabel
 from tracelens.store.reader import Recording, RunData
@@ -17,15 +18,6 @@ from tracelens.store.reader import Recording, RunData
 OPERATOR_SUMS = ["count", "total_ns", "self_ns", "device_ns", "self_device_ns"]
 STEP_MARKS = "ProfilerStep"
 _STEP_MARK = re.compile(r"ProfilerStep#\d+").fullmatch
-
-
-class OperatorTotal(BaseModel):
-    name: str
-    count: int
-    total_ns: int
-    self_ns: int = Field(description="Total minus the operators and runtime calls directly inside.")
-    device_ns: int | None = Field(description="Device work launched inside it. Null if no launch was recorded.")
-    self_device_ns: int | None = Field(description="The part that no operator inside it launched.")
 
 
 class Operator(OperatorTotal):

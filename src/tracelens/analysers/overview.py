@@ -8,18 +8,14 @@ from pydantic import BaseModel, Field
 from tracelens.analysers.base import analyser, needs_of
 from tracelens.analysers.registry import all_analysers
 from tracelens.analysers.rows import rows_of
-from tracelens.analysers.steps import DeviceTime, device_time_of
+from tracelens.analysers.steps import device_time_of
+from tracelens.model.answers.report import DeviceTime, SpanTotals
 from tracelens.model.notices import Notice, Severity
 from tracelens.model.queries import Page, PageQuery, Query
 from tracelens.store.reader import Recording, RunData
 
 _NOTICES_SHOWN = 100
 _MISSING_RANKS_SHOWN = 1000
-
-
-class SpanTotals(BaseModel):
-    count: int
-    total_ns: int = Field(description="A plain sum: spans nest and overlap, so this is not elapsed time.")
 
 
 class RecordingSummary(BaseModel):

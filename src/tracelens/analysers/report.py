@@ -8,18 +8,22 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
-from tracelens.analysers.cluster.flops import RankFlops, flops_of
-from tracelens.analysers.cluster.links import Link, links_of
+from tracelens.analysers.cluster.flops import flops_of
+from tracelens.analysers.cluster.links import links_of
 from tracelens.analysers.findings.findings import findings_of
 from tracelens.analysers.memo import per_run
-from tracelens.analysers.memory.pools import MemoryPool, pools_of
-from tracelens.analysers.operators import OPERATOR_SUMS, OperatorTotal, operator_totals_of
-from tracelens.analysers.overview import SpanTotals, missing_ranks_of, span_totals_of
+from tracelens.analysers.memory.pools import pools_of
+from tracelens.analysers.operators import OPERATOR_SUMS, operator_totals_of
+from tracelens.analysers.overview import missing_ranks_of, span_totals_of
 from tracelens.analysers.rows import gathered
-from tracelens.analysers.steps import DeviceTime, Step, device_time_of, steps_of
+from tracelens.analysers.steps import device_time_of, steps_of
+from tracelens.model.answers.report import (
+    KernelTotal,
+    OperatorTotal,
+    RankReport,
+    Report,
+)
 from tracelens.model.columns import UNKNOWN, Groups, codes, ints, words
-from tracelens.model.findings import Finding
-from tracelens.model.notices import Notice
 from tracelens.model.queries import Index, Query
 from tracelens.store.reader import RunData
 
@@ -27,34 +31,6 @@ _KERNEL_SUMS = ["total_ns", "count"]
 _USUAL_TOP = 10
 
 Total = TypeVar("Total", bound=BaseModel)
-
-
-class KernelTotal(BaseModel):
-    name: str
-    count: int | None
-    total_ns: int
-
-
-class RankReport(BaseModel):
-    rank: int
-    spans: SpanTotals | None
-    device_time: DeviceTime | None
-    steps: list[Step]
-    kernels: list[KernelTotal]
-    kernel_types: list[KernelTotal]
-    operators: list[OperatorTotal]
-    rows_omitted: dict[str, int] = Field(description="For each of the three rankings, the rows beyond `top`.")
-    memory: list[MemoryPool]
-    flops: RankFlops | None
-
-
-class Report(BaseModel):
-    name: str
-    findings: list[Finding] = Field(description="Most valuable first.")
-    notices: list[Notice]
-    missing_ranks: list[int]
-    links: list[Link] = Field(description="Summed over all steps.")
-    ranks: list[RankReport]
 
 
 class ReportQuery(Query):

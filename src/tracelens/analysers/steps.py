@@ -8,35 +8,13 @@ from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
 from tracelens.analysers.ordering import ordered
+from tracelens.model.answers.report import DeviceTime, Step
 from tracelens.model.queries import Index, Order, Page, PageQuery
 from tracelens.model.schemas.profile import DEVICE_TIME_COLUMNS, DeviceTimeRow, StepRow
 from tracelens.store.reader import Recording, RunData
 
 # How often the rank has had this step's number before, and the number. A restarted job counts from the start again.
 StepId = tuple[int, int | None]
-
-
-class DeviceTime(BaseModel):
-    """compute + exposed communication + exposed memory + idle = window."""
-
-    window_ns: int
-    compute_ns: int
-    communication_ns: int
-    overlap_ns: int
-    exposed_communication_ns: int
-    exposed_memory_ns: int | None = Field(description="Null where copies were not recorded; idle then includes them.")
-    idle_ns: int
-
-
-class Step(BaseModel):
-    rank: int
-    recording: int = Field(description="Which of the rank's recordings, from 0.")
-    step: int
-    start_ns: int | None = Field(description="Offset from the run's origin.")
-    duration_ns: int
-    duration_source: Literal["marked", "device_window"]
-    device_time: DeviceTime | None
-    is_stub: bool = Field(description="Opened after the last batch, and empty. Medians and verdicts leave it out.")
 
 
 class RankDeviceTime(BaseModel):

@@ -14,8 +14,8 @@ from tracelens.cli import options, settings
 from tracelens.cli.loading import loaded_runs
 from tracelens.cli.terminal import write_utf8
 from tracelens.model.errors import ParameterError
+from tracelens.model.queries import validated
 from tracelens.model.settings import DEFAULT_CACHE_MB
-from tracelens.model.user_data import validated
 
 
 def analyse(

@@ -6,7 +6,7 @@ from pathlib import Path
 from tracelens.cli.small_files import read_small_text
 from tracelens.model.budgets import Budgets, share_of
 from tracelens.model.errors import ParameterError
-from tracelens.model.user_data import validated
+from tracelens.model.queries import validated
 
 
 def read_budgets(path: Path | None, max_slowdown: str | None) -> dict[str, object]:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from xml.etree import ElementTree
 
-from tracelens.analysers.compare.results import BudgetCheck, Cause, Comparison, MetricName
 from tracelens.cli.documents import Document, Section
 from tracelens.cli.report_document import shortened
 from tracelens.cli.result_charts import causes_chart, compared_steps_chart
 from tracelens.cli.terminal import printable
+from tracelens.model.answers.comparison import BudgetCheck, Cause, Comparison, MetricName
 from tracelens.model.units import UNKNOWN, duration, size
 
 _TITLES: dict[MetricName, str] = {

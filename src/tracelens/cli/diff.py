@@ -71,7 +71,7 @@ def diff(
 
 
 def _shown(path: Path) -> str:
-    from tracelens.readers.files import display_name
+    from tracelens.model.file_names import display_name
 
     return display_name(str(path))
 

@@ -19,7 +19,7 @@ from tracelens.model.settings import DEFAULT_CACHE_MB
 from tracelens.model.units import size
 
 if TYPE_CHECKING:
-    from tracelens.analysers.compare.results import Comparison
+    from tracelens.model.answers.comparison import Comparison
 
 
 class VerdictFormat(StrEnum):
@@ -62,7 +62,7 @@ def compare(
 ) -> None:
     """Say whether a run is slower than its baseline, and why. Exits 1 if it is, or if it breaks a budget."""
     from tracelens.cli.budget_file import read_budgets
-    from tracelens.readers.files import display_name
+    from tracelens.model.file_names import display_name
 
     with _errors_as_junit(output):
         budgets = read_budgets(budget_file, max_slowdown)
@@ -147,7 +147,8 @@ def export(
 
 def _checked_labels(texts: list[str], baseline: str | None, set_baseline: str | None) -> dict[str, str]:
     """Checked before the upload, which may take long."""
-    from tracelens.model.user_data import Named, parse_labels, validated
+    from tracelens.model.queries import validated
+    from tracelens.model.user_data import Named, parse_labels
 
     if baseline is not None and not (baseline and baseline.isprintable()):
         raise ParameterError("--baseline is empty or not printable.")

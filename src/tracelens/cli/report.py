@@ -31,7 +31,7 @@ def report(
     with loaded_runs([path], data_dir, workers, cache_mb, chosen, scheduler, "analysers.report") as (run,):
         result = run.report(top)
     if result.name == ".":
-        from tracelens.readers.files import display_name
+        from tracelens.model.file_names import display_name
 
         result.name = display_name(path.resolve().name)
     if unknown := set(rank or ()) - {entry.rank for entry in result.ranks}:

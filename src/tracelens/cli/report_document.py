@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from tracelens.analysers.cluster.links import LOCAL
-from tracelens.analysers.report import KernelTotal, RankReport, Report
 from tracelens.cli.documents import Document, Section
 from tracelens.cli.result_charts import device_time_chart, links_chart, memory_chart, ranking_chart, steps_chart
+from tracelens.model.answers.report import KernelTotal, RankReport, Report
 from tracelens.model.units import UNKNOWN, duration, ranks_in_words, share, size
 
 _NAME_LENGTH = 100

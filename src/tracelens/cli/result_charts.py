@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tracelens.analysers.cluster.links import Link
-from tracelens.analysers.compare.results import Cause, Comparison
-from tracelens.analysers.report import Report
 from tracelens.analysers.steps import StepId, step_ids
 from tracelens.cli.charts import BLUE, GREEN, GREY, ORANGE, RED, Bars, Lines, Series
+from tracelens.model.answers.comparison import Cause, Comparison
+from tracelens.model.answers.report import Link, Report
 from tracelens.model.units import duration, size
 
 _RANKED_BARS = 20

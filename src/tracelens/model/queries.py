@@ -1,13 +1,18 @@
 """Value types shared by the queries and answers of all analysers."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from tracelens.model.columns import Ints, Mask
+from tracelens.model.errors import ParameterError
+
+# The client imports this module, and must not load numpy.
+if TYPE_CHECKING:
+    from tracelens.model.columns import Ints, Mask
 
 Item = TypeVar("Item")
+Model = TypeVar("Model", bound=BaseModel)
 
 # Instants are below 2**62, so that an instant plus an offset still fits int64.
 TIME_LIMIT_NS = 2**62
@@ -54,7 +59,7 @@ class TimeRangeQuery(Query):
             raise ValueError("end_ns must be greater than start_ns")
         return self
 
-    def contains(self, offsets: Ints) -> Mask:
+    def contains(self, offsets: "Ints") -> "Mask":
         after = offsets >= (-TIME_LIMIT_NS if self.start_ns is None else self.start_ns)
         return after & (offsets <= (TIME_LIMIT_NS if self.end_ns is None else self.end_ns))
 
@@ -67,3 +72,10 @@ def describe_invalid(errors: Sequence[Mapping[str, Any]]) -> str:
         reason = "there is no such parameter" if error["type"] == "extra_forbidden" else error["msg"]
         sentences.append(f"{'.'.join(names)}{': ' if names else ''}{reason.removeprefix('Value error, ')}.")
     return " ".join(sentences)
+
+
+def validated(model: type[Model], values: Mapping[str, object] | BaseModel) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise ParameterError(describe_invalid(error.errors())) from None

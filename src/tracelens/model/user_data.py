@@ -1,16 +1,12 @@
-"""What users and a server tell each other about runs: tags, labels, names, baselines and limits."""
+"""What users say about runs: tags, remarks, labels and names."""
 
 import re
-from collections.abc import Iterable, Mapping
-from datetime import datetime
-from typing import Annotated, TypeVar
+from collections.abc import Iterable
+from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from tracelens.model.errors import ParameterError
-from tracelens.model.queries import Query, describe_invalid
-
-Model = TypeVar("Model", bound=BaseModel)
+from tracelens.model.queries import Query
 
 # In the data folder.
 UPLOADS_FOLDER = "uploads"
@@ -31,19 +27,6 @@ class Annotation(BaseModel):
 
     tag: Tag | None = None
     remark: Remark | None = None
-
-
-def validated(model: type[Model], values: Mapping[str, object] | BaseModel) -> Model:
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        raise ParameterError(describe_invalid(error.errors())) from None
-
-
-def is_litter(name: str) -> bool:
-    """Whether a file or folder is hidden, or one that macOS or Windows leaves around. No run reads those."""
-    known = ("__macosx", "thumbs.db", "desktop.ini")
-    return name.lower() in known or name.startswith(".") or name.endswith(":Zone.Identifier")
 
 
 def _plain_name(name: str) -> str:
@@ -91,18 +74,3 @@ class Named(Query):
 class UploadQuery(Named):
     label: LabelTexts = Field(default=[], description="KEY=VALUE, such as branch=main. May be repeated.")
     replace: bool = Field(default=False, description="Replace an upload of this name that has other content.")
-
-
-class Baseline(BaseModel):
-    name: str
-    run_id: str | None = Field(description="Null if its run is gone, or lies below another server's root.")
-    run_name: str | None
-    moved_at: datetime
-
-
-class ServiceInfo(BaseModel):
-    version: str
-    may_write: bool = Field(description="False for the token that may only read.")
-    max_upload_bytes: int
-    max_unpacked_bytes: int
-    max_upload_entries: int

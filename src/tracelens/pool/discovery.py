@@ -9,9 +9,10 @@ import threading
 import time
 from pathlib import Path
 
+from tracelens.model.file_names import display_name
 from tracelens.pool.found import ROOT_NAME, FoundRun, age_s
 from tracelens.pool.listing import Bounds, Formats, Listing, list_folder
-from tracelens.readers.files import RunFile, Stamp, display_name, stamp_of
+from tracelens.readers.files import RunFile, Stamp, stamp_of
 
 _RECENT_S = 120
 _FULL_CHECK_EVERY = 10

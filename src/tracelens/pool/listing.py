@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tracelens.loaders.base import FolderLoader, InnerFolder, Loader
+from tracelens.model.file_names import display_name
 from tracelens.model.notices import Notice, unreadable_notice
 from tracelens.model.settings import Settings
 from tracelens.pool.found import FoundRun, FoundSource
-from tracelens.readers.files import RunFile, Stamp, display_name, stamp_of
+from tracelens.readers.files import RunFile, Stamp, stamp_of
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import Literal
 
+from tracelens.model.answers.runs import RunStatus
 from tracelens.model.errors import NotFoundError, StillLoadingError, StorageError, UnreadableError
 from tracelens.model.notices import Notice
 from tracelens.model.settings import Settings
@@ -21,7 +21,6 @@ from tracelens.store.reader import Entry, RunData
 
 logger = logging.getLogger(__name__)
 
-RunStatus = Literal["queued", "loading", "ready", "failed"]
 
 # A file counts as settled when it has not changed for this long: briefly if someone waits, else to be sure.
 _SETTLED_FOR_REQUEST_S = 0.3

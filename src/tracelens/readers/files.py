@@ -37,8 +37,3 @@ def stamp_of(path: str | os.PathLike[str]) -> Stamp:
     except OSError:
         return Stamp(-1, 0, 0)
     return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-def display_name(name: str) -> str:
-    """A file name that can be sent as JSON, even if its bytes are not UTF-8."""
-    return os.fsencode(name).decode("utf-8", "backslashreplace")

@@ -2,8 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from tracelens.model.answers.runs import Baseline
 from tracelens.model.errors import NotFoundError
-from tracelens.model.user_data import Baseline, Named, validated
+from tracelens.model.queries import validated
+from tracelens.model.user_data import Named
 from tracelens.workspace.run import Run
 from tracelens.workspace.run_list import instant
 

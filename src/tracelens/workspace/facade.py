@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Self
 from tracelens.analysers.base import Analyser
 from tracelens.loaders.base import LoaderSetup
 from tracelens.loaders.registry import all_loaders
+from tracelens.model.answers.runs import RunInfo
 from tracelens.model.errors import (
     NotFoundError,
     ParameterError,
     UnreadableError,
     os_reason,
 )
+from tracelens.model.file_names import display_name
 from tracelens.model.queries import Page
 from tracelens.model.settings import DEFAULT_CACHE_MB, DEFAULT_MEMORY_MB, Settings, UploadLimits, default_workers
 from tracelens.model.user_data import Annotation
@@ -26,13 +28,12 @@ from tracelens.pool.found import ROOT_NAME, FoundRun, run_id
 from tracelens.pool.listing import Formats
 from tracelens.pool.pool import Pool, PoolStatistics
 from tracelens.pool.workers import WorkerProcesses
-from tracelens.readers.files import display_name
 from tracelens.store.cache import DiskCache
 from tracelens.store.catalog import Catalog
 from tracelens.tasks.jobs import Jobs
 from tracelens.workspace.baselines import Baselines
 from tracelens.workspace.run import Run
-from tracelens.workspace.run_list import RunInfo, RunList, RunsQuery
+from tracelens.workspace.run_list import RunList, RunsQuery
 
 if TYPE_CHECKING:
     from tracelens.workspace.uploads import Uploads

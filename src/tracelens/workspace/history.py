@@ -7,13 +7,14 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.compare.metrics import metrics_of
-from tracelens.analysers.compare.results import MetricName
 from tracelens.analysers.ordering import ordered
+from tracelens.model.answers.comparison import MetricName
+from tracelens.model.answers.runs import RunInfo
 from tracelens.model.errors import NotFoundError, StillLoadingError, UnreadableError
 from tracelens.model.queries import Order, Page, PageQuery
 from tracelens.model.user_data import LabelTexts
 from tracelens.workspace.facade import Workspace
-from tracelens.workspace.run_list import RunInfo, modified_ns
+from tracelens.workspace.run_list import modified_ns
 
 
 class HistoryQuery(PageQuery):

@@ -12,21 +12,22 @@ from pydantic import BaseModel
 
 from tracelens.analysers.rows import gathered
 from tracelens.loaders.base import Source
+from tracelens.model.answers.runs import RunInfo
 from tracelens.model.errors import (
     NotFoundError,
     StillLoadingError,
     StorageError,
 )
-from tracelens.model.user_data import Annotation, RunChange, validated
+from tracelens.model.queries import validated
+from tracelens.model.user_data import Annotation, RunChange
 from tracelens.pool.found import FoundRun
 from tracelens.pool.pool import Opening
 from tracelens.store.manifest import DamagedCacheError
 from tracelens.store.reader import RunData
-from tracelens.workspace.run_list import RunInfo
 
 if TYPE_CHECKING:
-    from tracelens.analysers.compare.results import Comparison
-    from tracelens.analysers.report import Report
+    from tracelens.model.answers.comparison import Comparison
+    from tracelens.model.answers.report import Report
     from tracelens.tasks.export.files import ExportFormat
     from tracelens.workspace.facade import Workspace
 

@@ -6,41 +6,20 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from tracelens.model.answers.runs import RunInfo, UploadInfo
 from tracelens.model.queries import PageQuery, SearchText
 from tracelens.model.settings import Settings
 from tracelens.model.user_data import Annotation, LabelTexts, parse_labels
 from tracelens.pool.finders import TrialRun, UploadedRun
 from tracelens.pool.found import ROOT_NAME, FoundRun
-from tracelens.pool.pool import Pool, RunStatus
+from tracelens.pool.pool import Pool
 from tracelens.store.catalog import Catalog, folder_key, upload_key
 from tracelens.store.manifest import DamagedCacheError
 from tracelens.store.reader import RunData
 
 _MANIFESTS_READ_PER_LIST = 256
-
-
-class UploadInfo(BaseModel):
-    content_sha256: str = Field(description="Of the files' names and contents, not of the archive.")
-    unpacked_bytes: int
-
-
-class RunInfo(BaseModel):
-    id: str
-    name: str
-    status: RunStatus
-    formats: list[str]
-    size_bytes: int
-    modified_at: datetime | None = Field(description="When it was uploaded, or when its newest file was written.")
-    progress: float | None = Field(description="While it is loading: the part that is done, from 0 to 1.")
-    rank_count: int | None = Field(description="Null until the run is loaded and this is known cheaply.")
-    notice_count: int | None = Field(description="Null when `rank_count` is.")
-    upload: UploadInfo | None = Field(description="Null for a watched run.")
-    labels: dict[str, str]
-    baselines: list[str] = Field(description="The baselines that point at it.")
-    tag: int | None
-    remark: str | None
 
 
 class RunsQuery(PageQuery):

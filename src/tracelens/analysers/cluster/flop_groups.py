@@ -9,7 +9,6 @@ from pydantic import BaseModel, Field
 from tracelens.analysers.base import analyser
 from tracelens.analysers.cluster.flops import (
     NO_FLOPS,
-    Method,
     PeakQuery,
     flops_by_rank,
     flops_in,
@@ -20,6 +19,7 @@ from tracelens.analysers.cluster.flops import (
 )
 from tracelens.analysers.ordering import sorted_page
 from tracelens.analysers.rows import rows_of
+from tracelens.model.answers.report import Method
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.queries import TIME_LIMIT_NS, Order, Page, PageQuery, RankQuery, SearchText
 from tracelens.store.reader import Recording, RunData

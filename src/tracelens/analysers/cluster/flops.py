@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from tracelens.analysers.base import analyser
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.ordering import sorted_page
 from tracelens.analysers.rows import first_known, rows_of
 from tracelens.analysers.steps import whole_steps
+from tracelens.model.answers.report import Method, RankFlops
 from tracelens.model.columns import ints
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.queries import Order, Page, PageQuery, Query
@@ -17,7 +18,6 @@ from tracelens.model.tables import Kind
 from tracelens.store.reader import Recording, RunData
 
 NO_FLOPS = "FLOP counts. Record with record_shapes=True (on Ascend, profiler_level=Level1)."
-Method = Literal["counters", "shapes", "reported"]
 
 _FAMILIES = ("matmul", "convolution", "attention")
 _ASSUMPTIONS = {
@@ -27,23 +27,6 @@ _ASSUMPTIONS = {
     "attention": "Attention is counted as dense, and its backward pass as 2.5 times that. A causal mask halves it.",
     "convolution": "On Ascend, convolutions include the padding of channels.",
 }
-
-
-class RankFlops(BaseModel):
-    rank: int
-    total: int
-    method: Method = Field(description="Where `total` comes from. The three families always come from shapes.")
-    matmul: int | None
-    convolution: int | None
-    attention: int | None
-    per_step: float = Field(description="total / steps; the total itself if no steps are marked.")
-    normalised: float = Field(default=0, description="per_step, as a share of the largest rank's.")
-    time_ns: int | None = Field(description="The summed duration of the counted work.")
-    coverage: float | None = Field(description="time_ns, as a share of all compute kernels' duration.")
-    tflops_per_s: float | None
-    peak_tflops_per_s: float | None = Field(description="Given by you or recorded; never guessed.")
-    utilisation: float | None = Field(description="tflops_per_s / peak_tflops_per_s.")
-    assumptions: list[str]
 
 
 class PeakQuery(Query):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from tracelens.analysers.base import analyser
 from tracelens.analysers.cluster.layout import layout_of
@@ -13,6 +13,7 @@ from tracelens.analysers.cluster.rows import of_all_ranks
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.ordering import ordered, sorted_page
 from tracelens.analysers.rows import grouped
+from tracelens.model.answers.report import Link, UnmappedEnds
 from tracelens.model.columns import UNKNOWN, Groups, codes, ints, nullable
 from tracelens.model.queries import Index, Order, Page, PageQuery, SearchText
 from tracelens.store.reader import RunData
@@ -24,24 +25,6 @@ _NO_LINKS = "link transfers. On Ascend, record with profiler_level=Level1, or in
 
 # A file's own numbering: its rank and the group.
 _Numbering = tuple[int, str | None]
-
-
-class UnmappedEnds(BaseModel):
-    reported_by: int
-    group: str | None
-    src_position: int | None
-    dst_position: int | None
-
-
-class Link(BaseModel):
-    src: int | None
-    dst: int | None
-    transport: str = Field(description="LOCAL is a copy on one chip. The time of NCCL includes waiting for the peer.")
-    bytes: int
-    time_ns: int
-    gb_per_s: float | None = Field(description="bytes / time_ns.")
-    steps: int = Field(description="The steps in which it carried anything; 1 if none are marked.")
-    unmapped: UnmappedEnds | None = Field(description="The ends as written, if one has no known global rank.")
 
 
 class LinksQuery(PageQuery):

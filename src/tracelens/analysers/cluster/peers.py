@@ -6,8 +6,9 @@ from tracelens.analysers.cluster.collectives import matched_collectives
 from tracelens.analysers.cluster.layout import layout_of, ranks_by_stage
 from tracelens.analysers.cluster.rows import is_point_to_point
 from tracelens.analysers.memo import per_run
-from tracelens.analysers.memory.pools import MemoryPool, pools_of
+from tracelens.analysers.memory.pools import pools_of
 from tracelens.analysers.rows import gathered
+from tracelens.model.answers.report import MemoryPool
 from tracelens.store.reader import RunData
 
 

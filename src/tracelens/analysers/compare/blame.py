@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tracelens.analysers.compare.results import Cause, Victim
 from tracelens.analysers.compare.work import UNTRACKED, Shift, Work
+from tracelens.model.answers.comparison import Cause, Victim
 from tracelens.model.tables import Kind
 
 _WAITS = re.compile(r"Synchroni[sz]e|WaitEvent|aten::(item|_local_scalar_dense)$|[Ww]ait_tensor").search

@@ -1,9 +1,9 @@
 """Holding a candidate to its budgets. One that cannot be checked is an error, never a pass."""
 
 from tracelens.analysers.compare.metrics import Metrics
-from tracelens.analysers.compare.results import BudgetCheck, MetricName
 from tracelens.analysers.findings.findings import RULE_FAILED, findings_of
 from tracelens.analysers.findings.registry import all_rules
+from tracelens.model.answers.comparison import BudgetCheck, MetricName
 from tracelens.model.budgets import Budgets, bytes_of, nanoseconds_of, share_of
 from tracelens.model.errors import NotComparableError, ParameterError
 from tracelens.store.reader import RunData

@@ -7,7 +7,10 @@ from tracelens.analysers.compare.budget_checks import check_budgets
 from tracelens.analysers.compare.mann_whitney import ratio_of
 from tracelens.analysers.compare.metrics import Metrics, flops_counted_alike, link_rates, metrics_with
 from tracelens.analysers.compare.pairing import levels_differ, paired_timings, some
-from tracelens.analysers.compare.results import (
+from tracelens.analysers.compare.timing import Timing
+from tracelens.analysers.compare.work import Shift, costs_of, shifts_of
+from tracelens.analysers.findings.findings import findings_of
+from tracelens.model.answers.comparison import (
     BudgetCheck,
     Cause,
     Change,
@@ -18,9 +21,6 @@ from tracelens.analysers.compare.results import (
     StepTimeChange,
     relative_change,
 )
-from tracelens.analysers.compare.timing import Timing
-from tracelens.analysers.compare.work import Shift, costs_of, shifts_of
-from tracelens.analysers.findings.findings import findings_of
 from tracelens.model.budgets import CompareOptions, share_of
 from tracelens.model.errors import NotComparableError
 from tracelens.model.findings import Finding

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from tracelens.analysers.cluster.flops import flops_by_rank
 from tracelens.analysers.cluster.links import links_of, shows_bandwidth
 from tracelens.analysers.cluster.peers import main_pools
-from tracelens.analysers.compare.results import MetricName
 from tracelens.analysers.compare.timing import Timing, best_timing, timed_recordings
 from tracelens.analysers.memo import per_run
-from tracelens.analysers.steps import DeviceTime, device_time_of
+from tracelens.analysers.steps import device_time_of
+from tracelens.model.answers.comparison import MetricName
+from tracelens.model.answers.report import DeviceTime
 from tracelens.model.schemas.profile import StepRow
 from tracelens.store.reader import RunData
 

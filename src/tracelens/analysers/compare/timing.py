@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 
 from tracelens.analysers.compare.mann_whitney import Floats, typical_steps
-from tracelens.analysers.compare.results import Basis
+from tracelens.model.answers.comparison import Basis
 from tracelens.model.columns import Mask, exact_sum, ints
 from tracelens.store.reader import Recording, RunData
 

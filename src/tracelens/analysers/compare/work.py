@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tracelens.analysers.compare.results import Activity, Cause
 from tracelens.analysers.compare.timing import StepKey, Timing, timed_recordings
 from tracelens.analysers.operators import STEP_MARKS, operator_totals_of
 from tracelens.analysers.rows import renamed
+from tracelens.model.answers.comparison import Activity, Cause
 from tracelens.model.columns import UNKNOWN, Groups, Ints, codes, ints, words
 from tracelens.model.tables import DEVICE_WORK, Kind
 from tracelens.store.reader import Recording, RunData

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from tracelens.analysers.cluster.collectives import matched_collectives
-from tracelens.analysers.cluster.links import Link, links_of, load_of, shows_bandwidth
+from tracelens.analysers.cluster.links import links_of, load_of, shows_bandwidth
 from tracelens.analysers.cluster.rows import is_point_to_point
 from tracelens.analysers.cluster.typical import TypicalStep, typical_steps
 from tracelens.analysers.findings.base import rule
 from tracelens.analysers.findings.wording import of_the_step, on_ranks, severity_of
 from tracelens.analysers.steps import StepId
+from tracelens.model.answers.report import Link
 from tracelens.model.columns import ints
 from tracelens.model.findings import Finding
 from tracelens.model.nesting import equal_runs

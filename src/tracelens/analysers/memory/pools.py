@@ -10,22 +10,13 @@ from tracelens.analysers.base import analyser
 from tracelens.analysers.ordering import sorted_page
 from tracelens.analysers.rows import gathered, rows_of
 from tracelens.analysers.thinning import thinned_rows
+from tracelens.model.answers.report import MemoryPool
 from tracelens.model.columns import ints, where_text
 from tracelens.model.errors import NotFoundError
 from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery, SearchText, TimeRangeQuery
 from tracelens.store.reader import RunData
 
 NO_MEMORY = "memory records. Record with profile_memory=True."
-
-
-class MemoryPool(BaseModel):
-    """Pools can include each other, so they must not be added up."""
-
-    rank: int
-    pool: str
-    peak_allocated_bytes: int | None
-    peak_reserved_bytes: int | None
-    peak_at_ns: int | None = Field(description="Offset from the run's origin.")
 
 
 class MemoryQuery(PageQuery):

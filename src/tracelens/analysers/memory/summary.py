@@ -6,8 +6,9 @@ from tracelens.analysers.base import analyser
 from tracelens.analysers.memory.allocations import allocations_in
 from tracelens.analysers.memory.growth import MemoryGrowth, memory_growth
 from tracelens.analysers.memory.levels import Levels
-from tracelens.analysers.memory.pools import NO_MEMORY, MemoryPool, PoolQuery, chosen_pool, pools_of
+from tracelens.analysers.memory.pools import NO_MEMORY, PoolQuery, chosen_pool, pools_of
 from tracelens.analysers.rows import first_known
+from tracelens.model.answers.report import MemoryPool
 from tracelens.model.columns import UNKNOWN
 from tracelens.store.reader import RunData
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 from tracelens.analysers.base import analyser
 from tracelens.analysers.ordering import table_page
 from tracelens.analysers.rows import as_models, grouped
-from tracelens.analysers.steps import DeviceTime
 from tracelens.analysers.timeline.view import Timeline, TimelineQuery
+from tracelens.model.answers.report import DeviceTime
 from tracelens.model.columns import Ints, is_any, whole
 from tracelens.model.intervals import split_device_time
 from tracelens.model.queries import Order, Page, PageQuery, TimeRangeQuery

@@ -9,9 +9,9 @@ from pydantic import Field
 from tracelens.api.dependencies import ScannedWorkspace
 from tracelens.api.problems import documented
 from tracelens.model import queries
+from tracelens.model.answers.runs import Baseline
 from tracelens.model.errors import DiskFullError, NotFoundError, ParameterError, StillLoadingError, StorageError
 from tracelens.model.queries import Page, PageQuery, SearchText
-from tracelens.model.user_data import Baseline
 
 router = APIRouter(tags=["baselines"], responses=documented(ParameterError, StillLoadingError, StorageError))
 

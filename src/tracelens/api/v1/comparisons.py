@@ -7,11 +7,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from tracelens.analysers.compare.results import Comparison
 from tracelens.api.answers import json_answer
 from tracelens.api.dependencies import CurrentService, ScannedWorkspace
 from tracelens.api.problems import documented
 from tracelens.model import errors
+from tracelens.model.answers.comparison import Comparison
 from tracelens.model.budgets import CompareOptions
 from tracelens.model.queries import SearchText
 from tracelens.workspace.history import History, HistoryQuery, history_of

@@ -9,10 +9,11 @@ from starlette.requests import ClientDisconnect
 from tracelens.api.dependencies import RequestedRun, ScannedWorkspace
 from tracelens.api.problems import documented
 from tracelens.model import errors
+from tracelens.model.answers.runs import RunInfo
 from tracelens.model.errors import ConflictError, DiskFullError, NotFoundError, ParameterError
 from tracelens.model.queries import Page
 from tracelens.model.user_data import RunChange, UploadQuery
-from tracelens.workspace import RunInfo, RunsQuery
+from tracelens.workspace import RunsQuery
 
 router = APIRouter(tags=["runs"], responses=documented(ParameterError, errors.StillLoadingError, errors.StorageError))
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request
 
 from tracelens.api.dependencies import CurrentService
-from tracelens.model.user_data import ServiceInfo
+from tracelens.model.answers.runs import ServiceInfo
 
 router = APIRouter(tags=["service"])
 

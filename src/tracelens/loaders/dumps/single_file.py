@@ -12,9 +12,10 @@ from tracelens.loaders.dumps.entries import Entry, tensor_columns
 from tracelens.loaders.dumps.names import Place
 from tracelens.loaders.dumps.tensor_files import array_entry, attach_bin, attach_npy, container_entries, fetch_tensor
 from tracelens.model.errors import UnreadableError, os_reason
+from tracelens.model.file_names import display_name
 from tracelens.model.payloads import Payloads
 from tracelens.model.tables import make_table
-from tracelens.readers.files import RunFile, display_name
+from tracelens.readers.files import RunFile
 
 
 def read_tensor_file(

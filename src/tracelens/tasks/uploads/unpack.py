@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tracelens.model.errors import ArchiveError, DiskFullError, StorageError, TooLargeError
+from tracelens.model.file_names import is_litter
 from tracelens.model.settings import UploadLimits
-from tracelens.model.user_data import is_litter
 from tracelens.tasks.uploads.archives import ArchiveEntry, entries_of, too_many_entries
 
 MAX_DEPTH = 64

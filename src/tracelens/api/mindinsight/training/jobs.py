@@ -19,10 +19,11 @@ from tracelens.api.many_runs import ask_each
 from tracelens.api.mindinsight.errors import PREFIX, Code, MindInsightError
 from tracelens.api.mindinsight.runs import run_named, train_id_of
 from tracelens.api.mindinsight.training.common import NO_TAG, Paging, Required, base_name, local_time, summary_router
+from tracelens.model.answers.runs import RunInfo
 from tracelens.model.errors import NotFoundError, StillLoadingError, UnreadableError
 from tracelens.model.schemas.training import MINDSPORE_EXPLAIN, MINDSPORE_LINEAGE, MINDSPORE_SUMMARY, TENSORBOARD
 from tracelens.store.reader import RunData
-from tracelens.workspace import Run, RunInfo, Workspace
+from tracelens.workspace import Run, Workspace
 
 router = summary_router(f"{PREFIX}/datavisual")
 

@@ -11,13 +11,14 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from tracelens.analysers.compare.results import Comparison
-from tracelens.analysers.report import Report
+from tracelens.client.pack import Package
+from tracelens.model.answers.comparison import Comparison
+from tracelens.model.answers.report import Report
+from tracelens.model.answers.runs import Baseline, RunInfo, ServiceInfo
 from tracelens.model.budgets import CompareOptions
 from tracelens.model.errors import ForbiddenError, ParameterError, TooLargeError, TraceLensError
-from tracelens.model.user_data import Baseline, Named, ServiceInfo, UploadQuery, validated
-from tracelens.tasks.uploads.pack import Package
-from tracelens.workspace import Progress, RunInfo
+from tracelens.model.queries import validated
+from tracelens.model.user_data import Named, UploadQuery
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
@@ -97,7 +98,7 @@ class Client:
         *,
         labels: Mapping[str, str] | None = None,
         replace: bool = False,
-        progress: Progress = lambda done, total: None,
+        progress: Callable[[int, int], None] = lambda done, total: None,
     ) -> RunInfo:
         """Send a run's folder, one profile file, or an archive."""
         texts = [f"{key}={value}" for key, value in (labels or {}).items()]

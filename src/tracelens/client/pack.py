@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tracelens.model.errors import NotFoundError, UnreadableError, os_reason
-from tracelens.model.user_data import is_litter
-from tracelens.readers.files import display_name
+from tracelens.model.file_names import display_name, is_litter
 
 _CHUNK_BYTES = 2**20
 _ARCHIVES = (".tar", ".tar.gz", ".tgz", ".zip")

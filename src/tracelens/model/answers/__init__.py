@@ -1,0 +1,1 @@
+"""The answers that the HTTP client returns. Nothing here may import numpy or pyarrow."""

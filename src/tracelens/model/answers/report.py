@@ -1,0 +1,121 @@
+"""What a report says."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from tracelens.model.findings import Finding
+from tracelens.model.notices import Notice
+
+
+class SpanTotals(BaseModel):
+    count: int
+    total_ns: int = Field(description="A plain sum: spans nest and overlap, so this is not elapsed time.")
+
+
+class DeviceTime(BaseModel):
+    """compute + exposed communication + exposed memory + idle = window."""
+
+    window_ns: int
+    compute_ns: int
+    communication_ns: int
+    overlap_ns: int
+    exposed_communication_ns: int
+    exposed_memory_ns: int | None = Field(description="Null where copies were not recorded; idle then includes them.")
+    idle_ns: int
+
+
+class Step(BaseModel):
+    rank: int
+    recording: int = Field(description="Which of the rank's recordings, from 0.")
+    step: int
+    start_ns: int | None = Field(description="Offset from the run's origin.")
+    duration_ns: int
+    duration_source: Literal["marked", "device_window"]
+    device_time: DeviceTime | None
+    is_stub: bool = Field(description="Opened after the last batch, and empty. Medians and verdicts leave it out.")
+
+
+class OperatorTotal(BaseModel):
+    name: str
+    count: int
+    total_ns: int
+    self_ns: int = Field(description="Total minus the operators and runtime calls directly inside.")
+    device_ns: int | None = Field(description="Device work launched inside it. Null if no launch was recorded.")
+    self_device_ns: int | None = Field(description="The part that no operator inside it launched.")
+
+
+class MemoryPool(BaseModel):
+    """Pools can include each other, so they must not be added up."""
+
+    rank: int
+    pool: str
+    peak_allocated_bytes: int | None
+    peak_reserved_bytes: int | None
+    peak_at_ns: int | None = Field(description="Offset from the run's origin.")
+
+
+Method = Literal["counters", "shapes", "reported"]
+
+
+class RankFlops(BaseModel):
+    rank: int
+    total: int
+    method: Method = Field(description="Where `total` comes from. The three families always come from shapes.")
+    matmul: int | None
+    convolution: int | None
+    attention: int | None
+    per_step: float = Field(description="total / steps; the total itself if no steps are marked.")
+    normalised: float = Field(default=0, description="per_step, as a share of the largest rank's.")
+    time_ns: int | None = Field(description="The summed duration of the counted work.")
+    coverage: float | None = Field(description="time_ns, as a share of all compute kernels' duration.")
+    tflops_per_s: float | None
+    peak_tflops_per_s: float | None = Field(description="Given by you or recorded; never guessed.")
+    utilisation: float | None = Field(description="tflops_per_s / peak_tflops_per_s.")
+    assumptions: list[str]
+
+
+class UnmappedEnds(BaseModel):
+    reported_by: int
+    group: str | None
+    src_position: int | None
+    dst_position: int | None
+
+
+class Link(BaseModel):
+    src: int | None
+    dst: int | None
+    transport: str = Field(description="LOCAL is a copy on one chip. The time of NCCL includes waiting for the peer.")
+    bytes: int
+    time_ns: int
+    gb_per_s: float | None = Field(description="bytes / time_ns.")
+    steps: int = Field(description="The steps in which it carried anything; 1 if none are marked.")
+    unmapped: UnmappedEnds | None = Field(description="The ends as written, if one has no known global rank.")
+
+
+class KernelTotal(BaseModel):
+    name: str
+    count: int | None
+    total_ns: int
+
+
+class RankReport(BaseModel):
+    rank: int
+    spans: SpanTotals | None
+    device_time: DeviceTime | None
+    steps: list[Step]
+    kernels: list[KernelTotal]
+    kernel_types: list[KernelTotal]
+    operators: list[OperatorTotal]
+    rows_omitted: dict[str, int] = Field(description="For each of the three rankings, the rows beyond `top`.")
+    memory: list[MemoryPool]
+    flops: RankFlops | None
+
+
+class Report(BaseModel):
+    name: str
+    findings: list[Finding] = Field(description="Most valuable first.")
+    notices: list[Notice]
+    missing_ranks: list[int]
+    links: list[Link] = Field(description="Summed over all steps.")
+    ranks: list[RankReport]
