@@ -110,11 +110,7 @@ FILES = {
     "lanes": ("a.pt.trace.json", holding(lanes), "over 200,000"),
     "row": (KERNELS, long_row, "over 32 MiB"),
     "json": (KERNELS.replace("kernel_details.csv", "communication.json"), sparse(2**33, b"{"), "limit of 512 MiB"),
-    "text": (
-        "profiler/step_trace_raw_0_detail_time.csv",
-        sparse(2**33, b"step_num,start_point,total\n"),
-        "limit of 1024 MiB",
-    ),
+    "text": ("profiler/cpu_op_execute_timestamp_0.txt", sparse(2**33, b"a;b;1,2\n"), "limit of 1024 MiB"),
     "pb": ("profiler/memory_usage_0.pb", sparse(2**33), "limit of 512 MiB"),
     "record": (EVENTS, holding(long_record), '"severity":"warning"'),
     "line": ("a.summary", sparse(2**33, b"1 2 3 4\n" * 2000), "limit of 64 MiB"),

@@ -11,8 +11,9 @@ from samples.ascend import write
 from tracelens.model.columns import UNKNOWN
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
-from tracelens.readers import csv_table, small_json
-from tracelens.readers.csv_table import Column, instant, number, read_csv, text
+from tracelens.readers import small_json
+from tracelens.readers.csv import Column, instant, number, read_csv, text
+from tracelens.readers.csv import table as csv_table
 from tracelens.readers.decimals import scaled_integer, scaled_integers
 from tracelens.readers.files import RunFile
 
@@ -49,6 +50,7 @@ def read(tmp_path):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-be"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace("\t", "").replace(",", "\t"),
         "sep=,\nMy kernels,,\n\n" + CLEAN + ",,\n\n",
@@ -108,13 +110,30 @@ def test_an_unusable_file_says_why(read, content, cause):
         read(content)
 
 
+@pytest.mark.parametrize("end", ["", "\n", "\r\n\r\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_header_alone_is_a_table_without_rows(read, end, encoding):
+    assert read(f"Title\nName,Length(us){end}".encode(encoding)) == ([], {})
+
+
+def test_a_table_in_json_keeps_every_digit(tmp_path):
+    rows = '[{"Name": "a", "Start(us)": 1736408883704643.212, "Length(us)": 1234.5}, {"Name":"b","Length(us)":"2000"}]'
+    table = read_csv(RunFile(write(tmp_path / "t.json", rows), "t.json"), COLUMNS, NoticeLog())
+    assert [tuple(row.values()) for row in table.to_pylist()] == ROWS
+
+
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_one_bad_byte_costs_one_character(read, mark):
+    content = mark + "Name,Length(us)\n卷积,1\n".encode() + b"a\xffb,2\n"
+    assert read(content) == ([("卷积", 1000), ("a\ufffdb", 2000)], {"invalid_utf8": 1})
+
+
 def test_binary_sizes_come_out_in_whole_bytes(read):
     assert read("Size(MB)\n954.37060546875\n", {"size": Column({"Size(MB)": 2**20}, True)})[0] == [(1000730112,)]
 
 
 def test_rows_of_many_blocks_stay_in_order(read, monkeypatch):
     monkeypatch.setattr(csv_table, "_ROWS_AT_ONCE", 6000)
-    monkeypatch.setattr(csv_table, "_LARGE_BYTES", 0)
     rows, _ = read("Name,Length(us),Padding\n" + "".join(f"k{n % 7},{n},{'x' * 200}\n" for n in range(15_000)))
     assert rows == [(f"k{n % 7}", n * 1000) for n in range(15_000)]
 

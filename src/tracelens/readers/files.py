@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from tracelens.model.errors import UnreadableError
+
 
 @dataclass
 class RunFile:
@@ -19,6 +21,12 @@ class RunFile:
         self.was_examined = True
         with self.path.open("rb") as stream:
             return stream.read(size)
+
+    def content(self, max_bytes: int, kind: str) -> bytes:
+        """All of the file. `kind` names the files that have this limit, for the message about one that is larger."""
+        if self.path.stat().st_size > max_bytes:
+            raise UnreadableError(f"The file is larger than the limit of {max_bytes >> 20} MiB for {kind}.")
+        return self.path.read_bytes()
 
 
 class Stamp(NamedTuple):

@@ -72,6 +72,7 @@ def test_harmless_forms_read_like_a_clean_file(text):
         (between(b'{"ph": "i", "name": "x", "ts": 1, "args": {"loss": nan, "empty": }}'), "invalid_value"),
         (between(b'{"ph": "i", "name": "C:\\dir\x01", "ts": 1}'), "invalid_string"),
         (between(b'{"ph": "i", "name": "\xff", "ts": 1}'), "invalid_utf8"),
+        (b"\xef\xbb\xbf" + between(b'{"ph": "i", "name": "\xff", "ts": 1}'), "invalid_utf8"),
         pytest.param(
             between(b'{"ph": "i", "ts": 1, "args": ' + b"[" * 10**5 + b"]" * 10**5 + b"}"), "invalid_event", id="deep"
         ),

@@ -13,7 +13,7 @@ from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.tables import Kind
-from tracelens.readers.csv_table import Column, instant, number, read_csv, text
+from tracelens.readers.csv import Column, instant, number, read_csv, text
 from tracelens.readers.files import RunFile
 
 FLOP_COUNTERS = tuple(f"{core}{unit}_fops" for core in ("aic_", "aiv_", "") for unit in ("cube", "vector"))

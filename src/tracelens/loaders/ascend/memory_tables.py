@@ -10,7 +10,7 @@ from tracelens.loaders.ascend.drafts import DEVICE
 from tracelens.loaders.ascend.files import belongs_to_msprof
 from tracelens.model.columns import Groups, codes, ints, whole, words
 from tracelens.model.notices import NoticeLog
-from tracelens.readers.csv_table import Column, instant, read_csv, text
+from tracelens.readers.csv import Column, instant, read_csv, text
 from tracelens.readers.files import RunFile
 
 

@@ -158,7 +158,7 @@ def _iterations(copy: Path, msprof: Msprof) -> list[tuple[int, int]]:
     found = set()
     for file in OutputFiles(_exports_in(copy), context.notices)[Content.STEP_TRACE]:
         with context.reading(file):
-            listed = read_step_trace(file, context.scratch, context.notices)
+            listed = read_step_trace(file, context.notices)
             found |= {(WHOLE_STEP if item.model is None else item.model, item.step) for item in listed}
     if not found:
         for model, count in _QUERY_ROW.findall(msprof.run(copy, "--query=on")):

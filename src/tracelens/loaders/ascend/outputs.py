@@ -27,12 +27,11 @@ from tracelens.loaders.ascend.identity import (
 )
 from tracelens.loaders.ascend.infer_rank import rank_around
 from tracelens.loaders.ascend.iterations import Iteration, timeline_iterations
-from tracelens.loaders.ascend.json_tables import as_csv, is_json_table
 from tracelens.loaders.ascend.kernel_table import read_kernel_table, read_task_table
 from tracelens.loaders.ascend.missing_files import note_missing
 from tracelens.loaders.ascend.static_memory import add_static_memory, read_static_memory
 from tracelens.loaders.ascend.step_table import read_step_summary, vendor_step_tables
-from tracelens.loaders.ascend.step_trace import read_step_trace
+from tracelens.loaders.ascend.step_trace import is_json_table, read_step_trace
 from tracelens.loaders.ascend.timeline import read_timeline
 from tracelens.loaders.base import LoadContext
 from tracelens.loaders.rank_names import rank_in_name
@@ -242,8 +241,7 @@ class _Export:
     def _iterations_in(self, file: RunFile, content: Content) -> list[Iteration]:
         with self._context.reading(file):
             if content is Content.STEP_TRACE or is_json_table(file):
-                scratch = self._context.scratch
-                return read_step_trace(as_csv(file, scratch), scratch, self._context.notices)
+                return read_step_trace(file, self._context.notices)
             drafts = by_device(read_timeline([file], self._context), set())
             found = {device: timeline_iterations(draft) for device, draft in drafts.items()}
             for device, iterations in found.items():
@@ -281,9 +279,7 @@ class _Export:
         for content, read in readers:
             for file in self.files[content]:
                 with self._context.reading(file):
-                    is_table = content not in (Content.COLLECTIVES, Content.MATRIX)
-                    readable = as_csv(file, self._context.scratch) if is_table else file
-                    if len(rows := read(readable, self._context.notices)):
+                    if len(rows := read(file, self._context.notices)):
                         parts.append(rows)
                     else:
                         self._context.notices.add("no_rows", "info", "The table has no rows.", file.name)

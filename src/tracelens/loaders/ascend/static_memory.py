@@ -15,7 +15,7 @@ from tracelens.model.notices import NoticeLog
 from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.schemas.mindspore import GRAPH_POOL
 from tracelens.model.tables import SCHEMAS, make_table
-from tracelens.readers.csv_table import Column, number, read_csv, text
+from tracelens.readers.csv import Column, number, read_csv, text
 from tracelens.readers.files import RunFile
 
 _Row = dict[str, Any]

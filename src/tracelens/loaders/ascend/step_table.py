@@ -7,7 +7,7 @@ from tracelens.loaders.ascend.drafts import DEVICE
 from tracelens.model.columns import ints
 from tracelens.model.notices import NoticeLog
 from tracelens.model.tables import Columns
-from tracelens.readers.csv_table import number, read_csv
+from tracelens.readers.csv import number, read_csv
 from tracelens.readers.files import RunFile
 
 _PARTS = ("compute_ns", "communication_ns", "overlap_ns", "idle_ns")

@@ -1,16 +1,18 @@
 """step_trace_*.csv: the iterations of graph mode, each with its phases and its communication segments."""
 
-import csv
 import re
 from collections import Counter
-from pathlib import Path
+from dataclasses import replace
+
+import pyarrow as pa
 
 from tracelens.loaders.ascend.drafts import DEVICE
 from tracelens.loaders.ascend.iterations import Iteration, graph_of
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
-from tracelens.readers.csv_table import Column, find_layout, number, read_csv
+from tracelens.readers.csv import Column, number, read_rows, typed_table, whole_rows
 from tracelens.readers.files import RunFile
+from tracelens.readers.text import head_text
 
 MAX_SEGMENTS = 2000
 
@@ -32,14 +34,16 @@ _COLUMNS = {
 }
 
 
-def read_step_trace(file: RunFile, scratch: Path, notices: NoticeLog) -> list[Iteration]:
-    padded, segments = _with_numbered_segments(file, scratch)
-    columns = dict(_COLUMNS)
-    for segment in range(segments):
-        columns[f"start {segment}"] = _time(f"{segment} Reduce Start")
-        columns[f"length {segment}"] = _time(f"{segment} Reduce Duration")
+def is_json_table(file: RunFile) -> bool:
+    """A step trace has the same name as a table and as a timeline."""
+    head = head_text(file)
+    return '"Iteration Time(us)"' in head and '"ph"' not in head
+
+
+def read_step_trace(file: RunFile, notices: NoticeLog) -> list[Iteration]:
+    table, segments = _read_table(file, notices)
     iterations = []
-    for row in read_csv(padded, columns, notices).to_pylist():
+    for row in table.to_pylist():
         if row["duration"] < 0 or row["step"] < 0:
             notices.add("invalid_time", "warning", "Iterations with a negative time or id were dropped.", file.name)
             continue
@@ -60,34 +64,29 @@ def read_step_trace(file: RunFile, scratch: Path, notices: NoticeLog) -> list[It
     return iterations
 
 
-def _with_numbered_segments(file: RunFile, scratch: Path) -> tuple[RunFile, int]:
-    """A copy in which all rows are as long as the longest, and the repeated pairs of Reduce columns are numbered."""
-    layout = find_layout(file, _COLUMNS)
-    try:
-        with file.path.open(encoding=layout.encoding, errors="replace", newline="") as stream:
-            lines = list(stream)[layout.title_lines + 1 :]
-        rows = list(csv.reader(lines, delimiter=layout.delimiter))
-    except (csv.Error, UnicodeError) as error:
-        raise UnreadableError("The file cannot be read as CSV: it is damaged.") from error
-    seen: Counter[str] = Counter()
-    headers = list(layout.headers)
-    reduce_headers = [header for header in headers if "reduce" in header.lower()]
-    while reduce_headers and not headers[-1].strip():
-        headers.pop()
-    fixed = next((place for place, header in enumerate(headers) if header in reduce_headers), len(headers))
-    if len(reduce_headers) >= 2 and headers[-1] in reduce_headers:
-        headers += reduce_headers[:2] * ((max(map(len, rows), default=0) - len(headers) + 1) // 2)
-    for place, header in enumerate(headers):
-        if header in reduce_headers:
+def _read_table(file: RunFile, notices: NoticeLog) -> tuple[pa.Table, int]:
+    """The table and its most segments. A row has a pair of Reduce cells for each, whatever the header has."""
+    header, lines = read_rows(file, _COLUMNS)
+    rows, names = list(lines), list(header.names)
+    repeated = [name for name in names if "reduce" in name.lower()]
+    while repeated and not names[-1].strip():
+        names.pop()
+    shortest = names.index(repeated[0]) if repeated else len(names)
+    if len(repeated) >= 2 and names[-1] in repeated:
+        unnamed_pairs = (max(map(len, rows), default=0) - len(names) + 1) // 2
+        names += repeated[:2] * unnamed_pairs
+    columns, seen = dict(_COLUMNS), Counter[str]()
+    for place, name in enumerate(names):
+        if "reduce" in name.lower():
             # Some spreadsheets number repeated headers themselves.
-            plain = re.sub(r"[\d._\s]+$", "", header).lower()
-            headers[place] = f"{seen[plain]} {plain}"
+            plain = re.sub(r"[\d._\s]+$", "", name).lower()
+            names[place] = f"{seen[plain]} {plain}"
             seen[plain] += 1
     if (segments := max(seen.values(), default=0)) > MAX_SEGMENTS:
         raise UnreadableError(f"The file has more than the limit of {MAX_SEGMENTS} communication segments a step.")
-    path = scratch / "step_trace.csv"
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream, delimiter=layout.delimiter)
-        writer.writerow(headers)
-        writer.writerows(row + [""] * (len(headers) - len(row)) if len(row) >= fixed else row for row in rows)
-    return RunFile(path, file.name), segments
+    for segment in range(segments):
+        columns[f"start {segment}"] = _time(f"{segment} Reduce Start")
+        columns[f"length {segment}"] = _time(f"{segment} Reduce Duration")
+    padded = (row + [""] * (len(names) - len(row)) if len(row) >= shortest else row for row in rows)
+    whole = whole_rows(padded, len(names), file, notices)
+    return typed_table(replace(header, names=names), whole, columns, file, notices), segments

@@ -10,7 +10,7 @@ from tracelens.model.columns import Groups, codes, ints, where_text
 from tracelens.model.notices import NoticeLog
 from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.tables import Kind
-from tracelens.readers.csv_table import number, read_csv, text
+from tracelens.readers.csv import number, read_csv, text
 from tracelens.readers.files import RunFile
 
 _KERNEL_TOTALS = {

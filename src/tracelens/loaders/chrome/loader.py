@@ -11,6 +11,7 @@ from tracelens.model.drafts import RecordingDraft
 from tracelens.readers.chrome.ranges import range_jobs
 from tracelens.readers.chrome.window import GZIP_MAGIC
 from tracelens.readers.files import RunFile
+from tracelens.readers.text import decode
 
 _TRACE_NAME = re.compile(r"((^|[./])trace|trace_view)\.json(\.gz)?$", re.IGNORECASE)
 # Opening every file would be slow beside a dataset or a growing log.
@@ -21,7 +22,7 @@ _SURELY_OTHER = re.compile(
     re.IGNORECASE,
 )
 _TRACE_HEAD = re.compile(
-    rb'\s*(\{.*"(traceEvents|deviceProperties|distributedInfo)"\s*:|\[\s*\{.*"ph"\s*:\s*"\w")', re.DOTALL
+    r'\s*(\{.*"(traceEvents|deviceProperties|distributedInfo)"\s*:|\[\s*\{.*"ph"\s*:\s*"\w")', re.DOTALL
 )
 _HEAD_BYTES = 64 * 1024
 
@@ -57,5 +58,4 @@ def _is_trace(file: RunFile) -> bool:
         return file.name.lower().endswith((".json", ".json.gz"))
     except (OSError, zlib.error):
         return False
-    # Without byte order marks and NULs, UTF-16 looks like ASCII.
-    return bool(_TRACE_HEAD.match(head.lstrip(b"\xef\xbb\xbf\xff\xfe").replace(b"\0", b"")))
+    return bool(_TRACE_HEAD.match(decode(head)))

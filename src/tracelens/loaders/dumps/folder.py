@@ -23,6 +23,7 @@ from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
 from tracelens.model.schemas.dumps import comparable_name
 from tracelens.readers.files import RunFile
+from tracelens.readers.text import read_text
 
 _MAX_LIST_BYTES = 256 * 2**20
 
@@ -37,7 +38,7 @@ def read_folder(source: Source, context: LoadContext) -> Iterable[RecordingDraft
             if base_of(file.name) == names.MAPPING_FILE:
                 real_names = names.parse_mapping(_listing(file))
             elif names.ORDER_FILE(file.name):
-                listed = [line.strip(' ",;') for line in names.decode(_listing(file)).splitlines()]
+                listed = [line.strip(' ",;') for line in _listing(file).splitlines()]
             else:
                 dumps.append((position, file))
     for position, file in dumps:
@@ -124,7 +125,5 @@ def _operator_number(entry: Entry) -> float:
     return int(number[1]) if number else float("inf")
 
 
-def _listing(file: RunFile) -> bytes:
-    if file.path.stat().st_size > _MAX_LIST_BYTES:
-        raise UnreadableError(f"The file is larger than the limit of {_MAX_LIST_BYTES >> 20} MiB for lists of names.")
-    return file.path.read_bytes()
+def _listing(file: RunFile) -> str:
+    return read_text(file, _MAX_LIST_BYTES, "lists of names")

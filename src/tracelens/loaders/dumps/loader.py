@@ -10,6 +10,7 @@ from tracelens.loaders.dumps.names import base_of
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.payloads import Payload
 from tracelens.readers.files import RunFile
+from tracelens.readers.text import head_text
 
 _GRAPH_FOLDER = re.compile(r"(.*?)[^/]+/([0-9]+)/[0-9]+").fullmatch
 _VALUES_FOLDER = "dump_tensor_data"
@@ -95,17 +96,11 @@ def _is_dump_file(file: RunFile, has_mapping: bool) -> bool:
 
 
 def _maps_dump_names(file: RunFile) -> bool:
-    try:
-        return any(map(names.is_dump_name, names.parse_mapping(file.head(8192)).values()))
-    except OSError:
-        return False
+    return any(map(names.is_dump_name, names.parse_mapping(head_text(file, 8192)).values()))
 
 
 def _is_msprobe(file: RunFile) -> bool:
     if re.search(r"(^|/)step[0-9]+/(rank[0-9]*|proc[0-9]+)/dump\.json$", file.name):
         return True
-    try:
-        head = file.head(4096).replace(b"\0", b"")
-    except OSError:
-        return False
-    return all(key in head for key in (b'"task"', b'"level"', b'"data"')) or b'"input_args"' in head
+    head = head_text(file)
+    return all(key in head for key in ('"task"', '"level"', '"data"')) or '"input_args"' in head

@@ -1,9 +1,10 @@
 """msprobe's dump.json: statistics for each call, and the .npy files that it may name."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+import msgspec
 
 from tracelens.loaders.base import LoadContext, Source
 from tracelens.loaders.dumps.dtypes import plain_dtype
@@ -13,7 +14,7 @@ from tracelens.loaders.dumps.tensor_files import attach_npy
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
 from tracelens.readers.files import RunFile
-from tracelens.readers.small_json import MAX_JSON_BYTES
+from tracelens.readers.small_json import json_text, python_json
 
 _SECTIONS = {
     "input_args": ("input", ""),
@@ -25,42 +26,31 @@ _SECTIONS = {
 _MAX_NESTING = 32
 
 
+class _Document(msgspec.Struct):
+    data: dict[str, object]
+    framework: object = None
+    task: object = None
+    level: object = None
+
+
 def read_msprobe(source: Source, context: LoadContext) -> Iterable[RecordingDraft]:
     index = source.files[0]
-    document = _read(index)
+    # Not by `read_json`, which turns NaN into null; here it is the very thing sought.
+    document = python_json(json_text(index), _Document)
     # A name from the document is only ever looked up, never joined to a path.
     positions = {file.path.name: position for position, file in enumerate(source.files) if position}
     operators = []
-    for key, call in document["data"].items():
+    for key, call in document.data.items():
         tensors = []
         for direction, slot, tensor in _tensors_of(call):
-            tensors.append(entry := _entry(index, _encodable(key), direction, _encodable(slot), tensor))
+            tensors.append(entry := _entry(index, key, direction, slot, tensor))
             if position := positions.get(str(tensor.get("data_name"))):
                 with context.reading(source.files[position]):
                     attach_npy(entry, source.files[position], position)
         operators += [tensors] if tensors else []
     place = place_of(index.path.parent)
-    facts = {key: _encodable(str(document[key])) for key in ("framework", "task", "level") if document.get(key)}
+    facts = {key: str(value) for key in ("framework", "task", "level") if (value := getattr(document, key))}
     return [RecordingDraft(place.rank, {"dump_tensors": tensor_columns(operators, place)}, facts=facts)]
-
-
-def _read(file: RunFile) -> dict[str, Any]:
-    """Not by `read_json`, which turns NaN into null; here it is the very thing sought."""
-    if file.path.stat().st_size > MAX_JSON_BYTES:
-        raise UnreadableError(f"The file is larger than the limit of {MAX_JSON_BYTES >> 20} MiB for dump.json.")
-    if not (data := file.path.read_bytes()).strip():
-        raise UnreadableError("The file is empty.")
-    try:
-        document = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise UnreadableError(f"The file is not valid JSON: {error}.") from error
-    if not (isinstance(document, dict) and isinstance(document.get("data"), dict)):
-        raise UnreadableError('The JSON has no "data" object.')
-    return document
-
-
-def _encodable(text: str) -> str:
-    return text.encode("utf-8", "backslashreplace").decode()
 
 
 def _tensors_of(call: object) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -87,7 +77,7 @@ def _entry(file: RunFile, key: str, direction: str, slot: str, tensor: dict[str,
     # Functional.conv2d.0.forward and Module.conv1.Conv2d.forward.0: the type stands before the counter and the pass.
     words = re.sub(r"(\.([0-9]+|forward|backward|parameters_grad))+$", "", key)
     entry = Entry(file.name, words.rpartition(".")[2], key, direction, slot)
-    entry.dtype = plain_dtype(_encodable(tensor["dtype"]))
+    entry.dtype = plain_dtype(tensor["dtype"])
     shape = tensor["shape"]
     if isinstance(shape, list):
         lengths = [int(length) for length in map(_number, shape) if length is not None and 0 <= length < 2**53]

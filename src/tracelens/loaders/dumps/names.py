@@ -62,15 +62,9 @@ def place_of(folder: Path) -> Place:
     )
 
 
-def decode(data: bytes) -> str:
-    """A list of names, as written or as an editor saved it again."""
-    is_wide = b"\0" in data[:4] or data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
-
-
-def parse_mapping(data: bytes) -> dict[str, str]:
+def parse_mapping(text: str) -> dict[str, str]:
     """The real names of files whose names were too long. They are text to show, never a path."""
-    pairs = (re.split(r"[,;\t|]", line, maxsplit=1) for line in decode(data).splitlines())
+    pairs = (re.split(r"[,;\t|]", line, maxsplit=1) for line in text.splitlines())
     return {pair[0].strip(" \"'"): pair[1].strip(' \t",;') for pair in pairs if len(pair) == 2}
 
 

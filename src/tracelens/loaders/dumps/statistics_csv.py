@@ -1,10 +1,6 @@
-"""Statistics recorded in place of values: MindSpore's statistic.csv, and the CSV that a device writes per operator.
-
-The shared CSV reader will not do for the rows: `nan` is a value here, and MindSpore ends rows with a spare comma.
-"""
+"""Statistics recorded in place of values: MindSpore's statistic.csv, and the CSV that a device writes per operator."""
 
 import contextlib
-import csv
 import re
 from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
@@ -14,7 +10,7 @@ from tracelens.loaders.dumps.dtypes import plain_dtype
 from tracelens.loaders.dumps.entries import Entry, instant_ns
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
-from tracelens.readers.csv_table import Layout, find_layout, text
+from tracelens.readers.csv import find_header, read_rows, text, whole_rows
 from tracelens.readers.files import RunFile
 
 _COLUMNS = {
@@ -44,39 +40,26 @@ def has_statistics_header(file: RunFile) -> bool:
     """Either set of columns will do, so that a file that lacks one column gets a notice."""
     for columns in (_COLUMNS, {name: text(name, required=True) for name in ("Op Name", "Stream ID", "Data Size")}):
         with contextlib.suppress(UnreadableError, OSError):
-            find_layout(file, columns)
+            find_header(file, columns)
             return True
     return False
 
 
 def statistics_entries(file: RunFile, real_name: str, notices: NoticeLog) -> Iterator[Entry]:
-    layout = find_layout(file, _COLUMNS)
-    places = {key: place[0] for key, column in _COLUMNS.items() if (place := layout.find(column))}
+    header, rows = read_rows(file, _COLUMNS)
+    places = {key: place[0] for key, column in _COLUMNS.items() if (place := header.find(column))}
     operator = names.DEVICE_STATISTICS(real_name)
     if not operator and "op_name" not in places:
         raise UnreadableError("The column Op Name is missing.")
-    width = len(layout.headers) - (not layout.headers[-1].strip())
-    for row in _rows(file, layout):
-        cells = {key: row[place].strip() for key, place in places.items() if place < len(row)}
-        if not "".join(row).strip(" \t\0\x1a") or row[:width] == layout.headers[:width]:
-            continue
+    titles = header.names if header.names[-1].strip() else header.names[:-1]
+    for row in whole_rows(rows, len(titles), file, notices):
+        cells = {key: row[place].strip() for key, place in places.items()}
         try:
-            if len(row) < width or "".join(row[width:]).strip():
-                raise ValueError("more or fewer cells than the header")
-            yield _entry(file, operator, cells, has_decimal_commas=layout.delimiter != ",")
+            # A job that starts again writes the header again.
+            if row != titles:
+                yield _entry(file, operator, cells, has_decimal_commas=header.delimiter != ",")
         except ValueError as error:
             notices.add("invalid_row", "warning", f"Rows with {error} were dropped.", file.name)
-
-
-def _rows(file: RunFile, layout: Layout) -> Iterator[list[str]]:
-    with file.path.open(encoding=layout.encoding, errors="replace") as stream:
-        for number, line in enumerate(stream):
-            if number > layout.title_lines:
-                # Line by line, so that a stray quote costs one row.
-                try:
-                    yield next(csv.reader([line], delimiter=layout.delimiter, skipinitialspace=True), [])
-                except csv.Error:
-                    yield ["unreadable"]
 
 
 def _entry(file: RunFile, operator: re.Match[str] | None, cells: dict[str, str], has_decimal_commas: bool) -> Entry:

@@ -5,12 +5,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracelens.loaders.mindspore.device import MS, US
-from tracelens.loaders.mindspore.text import read_lines, records
 from tracelens.model.columns import ints, whole
 from tracelens.model.notices import NoticeLog
 from tracelens.model.tables import make_table
-from tracelens.readers.csv_table import Column, read_csv, text
+from tracelens.readers.csv import Column, read_csv, text
 from tracelens.readers.files import RunFile
+from tracelens.readers.lines import read_lines, records
 
 CALL_COLUMNS = ["name", "stream", "start_ns", "duration_ns"]
 

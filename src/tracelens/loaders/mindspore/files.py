@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tracelens.loaders.base import Source
 from tracelens.readers.files import RunFile
+from tracelens.readers.text import head_text
 
 HOSTS_FOLDER = "cluster_profiler"
 HOST_NAMES = "host_ips_mapping.txt"
@@ -79,7 +80,7 @@ STAGE_TIMES_NAME = re.compile(
 _NEWER_FOLDER = re.compile(r".*_ascend_(ms|pt)|PROF_.*|ASCEND_PROFILER_OUTPUT|FRAMEWORK").fullmatch
 _RANK_FOLDER = re.compile(r"rank[-_](\d{1,9})_.*_ascend_ms").fullmatch
 _DEVICE_INFO = re.compile(r"(.*)/device_\d+/info\.json\.\d+").fullmatch
-_RANK_ID = re.compile(rb'"rank_id"\s*:\s*"?([0-9]{1,9})\b').search
+_RANK_ID = re.compile(r'"rank_id"\s*:\s*"?([0-9]{1,9})\b').search
 _NEWER_TABLES = {
     "kernels": re.compile(r"(op_summary.*|kernel_details)\.csv|(msprof|ascend_mindspore)_.*\.(json|db)").fullmatch,
     "links": re.compile(r"communication_matrix\.json|(msprof|hccl)_\d.*\.json").fullmatch,
@@ -174,10 +175,7 @@ def host_of(place: Place) -> str | None:
 def is_rank_table(file: RunFile) -> bool:
     if not file.name.endswith(".json") or "/" in file.name.removeprefix(f"{HOSTS_FOLDER}/"):
         return False
-    try:
-        return b'"server_list"' in file.head(4096)
-    except OSError:
-        return False
+    return '"server_list"' in head_text(file)
 
 
 def is_in_newer_folder(file: RunFile) -> bool:
@@ -204,7 +202,4 @@ def _counted_elsewhere(files: Sequence[RunFile]) -> dict[tuple[PurePosixPath, in
 
 
 def _recorded_rank(info: RunFile) -> int | None:
-    try:
-        return int(match[1]) if (match := _RANK_ID(info.head(_INFO_BYTES))) else None
-    except OSError:
-        return None
+    return int(match[1]) if (match := _RANK_ID(head_text(info, _INFO_BYTES))) else None

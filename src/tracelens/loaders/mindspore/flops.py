@@ -8,10 +8,10 @@ import msgspec
 import pyarrow as pa
 
 from tracelens.loaders.mindspore.device import Device, Row, table_of
-from tracelens.loaders.mindspore.text import read_lines
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.readers.files import RunFile
+from tracelens.readers.lines import read_lines
 
 _UNITS = {"": None, "cube_": "cube", "vec_": "vector"}
 _FIGURES = ("FLOPs", "FLOPS", "FLOPS_Utilization")

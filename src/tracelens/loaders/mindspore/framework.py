@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from tracelens.loaders.mindspore.device import short_name
-from tracelens.loaders.mindspore.text import json_cell, read_lines
 from tracelens.model.notices import NoticeLog
-from tracelens.readers.csv_table import read_csv, text
+from tracelens.readers.csv import read_csv, text
 from tracelens.readers.files import RunFile
+from tracelens.readers.lines import read_lines
+from tracelens.readers.small_json import json_cell
 
 _COLUMNS = {
     "name": text("full_kernel_name", "full_op_name", required=True),

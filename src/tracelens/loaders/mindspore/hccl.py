@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from tracelens.loaders.mindspore.device import MS, Row, table_of
 from tracelens.loaders.mindspore.framework import type_in_name
-from tracelens.loaders.mindspore.text import json_cell
 from tracelens.model.notices import NoticeLog
-from tracelens.readers.csv_table import number, read_csv, text
+from tracelens.readers.csv import number, read_csv, text
 from tracelens.readers.files import RunFile
+from tracelens.readers.small_json import json_cell
 
 _COLUMNS = {
     "step": number("step_num"),

@@ -16,9 +16,9 @@ from tracelens.loaders.mindspore.files import (
     is_in_newer_folder,
     is_rank_table,
 )
-from tracelens.loaders.mindspore.text import read_text
 from tracelens.readers.files import RunFile
 from tracelens.readers.small_json import read_json
+from tracelens.readers.text import read_text
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from tracelens.loaders.mindspore.device import MS, US, Device, Row, short_name, table_of
 from tracelens.loaders.mindspore.framework import Operators, type_in_name
 from tracelens.model.notices import NoticeLog
-from tracelens.readers.csv_table import Column, number, read_csv, text
+from tracelens.readers.csv import Column, number, read_csv, text
 from tracelens.readers.files import RunFile
 
 _TYPE = text("op_type", "kernel_type", required=True)

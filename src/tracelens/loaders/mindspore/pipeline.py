@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracelens.loaders.mindspore.device import MS, Device, Row, table_of
-from tracelens.loaders.mindspore.text import json_cell, read_lines, records
 from tracelens.model.columns import ints, text_column
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
-from tracelens.readers.csv_table import number, read_csv, text
+from tracelens.readers.csv import number, read_csv, text
 from tracelens.readers.files import RunFile
-from tracelens.readers.small_json import read_json
+from tracelens.readers.lines import read_lines, records
+from tracelens.readers.small_json import json_cell, read_json
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**42)]
 Milliseconds = Annotated[float, msgspec.Meta(ge=0, le=1e12)]

@@ -8,7 +8,7 @@ from tracelens.model.columns import UNKNOWN, ints, nullable
 from tracelens.model.errors import UnreadableError
 from tracelens.model.intervals import Union
 from tracelens.model.notices import NoticeLog
-from tracelens.readers.csv_table import number, read_csv
+from tracelens.readers.csv import number, read_csv
 from tracelens.readers.files import RunFile
 
 _COLUMNS = {

@@ -1,25 +1,22 @@
 """The step trace, in ticks of 10 ns: each step's phases, and three columns for each communication operator."""
 
-import csv
-import io
 import re
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracelens.loaders.mindspore.device import Device
-from tracelens.loaders.mindspore.text import read_text
 from tracelens.loaders.mindspore.timeline import AI_CPU_PID
 from tracelens.model.columns import UNKNOWN, Ints, ints, is_any, nullable, text_column
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.model.tables import Kind
-from tracelens.readers.csv_table import find_layout, text
+from tracelens.readers.csv import Header, plain_name, read_rows, text, whole_rows
 from tracelens.readers.decimals import scaled_integer, scaled_integers
 from tracelens.readers.files import RunFile
+from tracelens.readers.text import read_text
 
 _TICK_DIGITS = 1
 _REQUIRED = {name: text(name, required=True) for name in ("step_num", "start_point", "total")}
@@ -36,17 +33,13 @@ _MEAN = 0
 class StepTrace:
     """A row for each step, and one with the step `_MEAN`. Cells are nanoseconds on the device's clock."""
 
-    headers: list[str]
+    header: Header
     steps: Ints
     cells: Ints
 
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return {_plain(header): place for place, header in enumerate(self.headers)}
-
     def column(self, *names: str) -> Ints:
-        place = next((self._places[key] for key in map(_plain, names) if key in self._places), None)
-        return np.full(len(self.steps), UNKNOWN) if place is None else self.cells[:, place]
+        place = self.header.find(text(*names))
+        return self.cells[:, place[0]] if place else np.full(len(self.steps), UNKNOWN)
 
 
 def add_step_trace(device: Device) -> int:
@@ -59,7 +52,7 @@ def add_step_trace(device: Device) -> int:
     starts = trace.column("start_point")
     if first_ns is None:
         first_ns = _estimated_first_ns(device, trace) if is_real.any() else 0
-    if "fp" in map(_plain, trace.headers):
+    if "fp" in trace.header.positions:
         device.draft.facts["inference"] = "true"
     phases = {name: trace.column(*headers) for name, headers in _PHASES.items()}
     phases = {name: np.where(values < 0, UNKNOWN, values) for name, values in phases.items()}
@@ -75,7 +68,7 @@ def add_step_trace(device: Device) -> int:
 
 def _add_segments(device: Device, trace: StepTrace, origins: Ints) -> None:
     ending = re.compile(r"[ _]?start[ _]?point$", re.IGNORECASE)
-    names = [name for header in trace.headers if (name := ending.sub("", header)) not in ("", header)]
+    names = [name for header in trace.header.names if (name := ending.sub("", header)) not in ("", header)]
     if not names:
         return
     starts = np.stack([trace.column(f"{name}_start_point") for name in names], axis=1)
@@ -121,21 +114,21 @@ def _read_first_tick(file: RunFile, notices: NoticeLog) -> int:
 
 def _read_step_trace(file: RunFile, notices: NoticeLog) -> StepTrace:
     """It can have many thousands of columns, so all cells are converted as one array."""
-    headers, rows = _read_rows(file, notices)
+    header, rows = _read_rows(file, notices)
     texts = pc.ascii_trim(pa.array([cell for row in rows for cell in row], pa.string()), ' \t"')
     # Ticks are whole, so a comma can only be a spreadsheet's decimal mark.
     texts = pc.replace_substring_regex(texts, r"^(\d+),(\d{1,2}|\d+[eE][+-]?\d+)$", r"\1.\2")
-    cells = scaled_integers(texts, _TICK_DIGITS).reshape(len(rows), len(headers))
-    place = [_plain(header) for header in headers].index("stepnum")
+    cells = scaled_integers(texts, _TICK_DIGITS).reshape(len(rows), len(header.names))
+    place = header.positions["stepnum"]
     steps = np.where(cells[:, place] < 0, UNKNOWN, cells[:, place] // 10**_TICK_DIGITS)
     steps[[row[place].strip() == "-" for row in rows]] = _MEAN
     cells[:, place] = 0
-    trace = StepTrace(headers, steps, cells)
+    trace = StepTrace(header, steps, cells)
     usable = (steps >= 0) & (trace.column("start_point") >= 0) & (trace.column("total") >= 0)
     usable[np.flatnonzero(steps == _MEAN)[:-1]] = False
     message = "Rows without a usable step_num, start_point and total were dropped."
     notices.add("incomplete_row", "warning", message, file.name, int((~usable).sum()))
-    trace = StepTrace(headers, steps[usable], cells[usable])
+    trace = StepTrace(header, steps[usable], cells[usable])
     invalid = int((trace.cells == UNKNOWN).sum())
     notices.add("invalid_number", "warning", "Cells that are no numbers were not read.", file.name, invalid)
     ends = trace.column("end_point")
@@ -145,27 +138,11 @@ def _read_step_trace(file: RunFile, notices: NoticeLog) -> StepTrace:
     return trace
 
 
-def _read_rows(file: RunFile, notices: NoticeLog) -> tuple[list[str], list[list[str]]]:
-    layout = find_layout(file, _REQUIRED)
-    lines = io.StringIO(read_text(file, layout.encoding), newline=None).readlines()[layout.title_lines :]
-    try:
-        headers, *rows = csv.reader(lines, delimiter=layout.delimiter)
-    except csv.Error as error:
-        raise UnreadableError("The file cannot be read as CSV: it is damaged.") from error
-    if not {_plain(name) for name in _REQUIRED} <= set(map(_plain, headers)):
-        raise UnreadableError("The header row is damaged.")
-    rows = [row for row in rows if "".join(row).strip(" \t\0\x1a")]
-    whole = [row for row in rows if len(row) == len(headers)]
-    message = "Rows with more or fewer cells than the header were dropped."
-    notices.add("invalid_row", "warning", message, file.name, len(rows) - len(whole))
-    plain = list(map(_plain, headers))
-    known = {"stepnum", *(_plain(name) for names in _PHASES.values() for name in names)}
-    known |= {name.removesuffix("startpoint") for name in plain if name != "startpoint" and name.endswith("startpoint")}
-    named = [place for place, name in enumerate(plain) if name in known or name.endswith("point")]
-    if len(named) < len(headers):
-        whole = [[row[place] for place in named] for row in whole]
-    return [headers[place].strip() for place in named], whole
-
-
-def _plain(header: str) -> str:
-    return re.sub(r'[\s_"]', "", header).casefold()
+def _read_rows(file: RunFile, notices: NoticeLog) -> tuple[Header, list[list[str]]]:
+    """Without the columns that users have added, such as notes."""
+    header, rows = read_rows(file, _REQUIRED)
+    known = {"stepnum", *(plain_name(name) for names in _PHASES.values() for name in names)}
+    known |= {name.removesuffix("startpoint") for name in header.positions if name.endswith("startpoint")} - {""}
+    kept = sorted(place for name, place in header.positions.items() if name in known or name.endswith("point"))
+    cells = [[row[place] for place in kept] for row in whole_rows(rows, len(header.names), file, notices)]
+    return Header([header.names[place].strip() for place in kept]), cells

@@ -45,9 +45,7 @@ class ExplainLoader(RecordLoader):
             raise UnreadableError("The picture's path leads out of the run's folder, and was not followed.")
         if not path.is_file():
             raise NotFoundError(f"The picture {path.relative_to(folder).as_posix()} is not in the run's folder.")
-        if path.stat().st_size > MAX_PICTURE_BYTES:
-            raise UnreadableError(f"The picture is larger than the limit of {MAX_PICTURE_BYTES >> 20} MiB.")
-        return path.read_bytes()
+        return RunFile(path, locator).content(MAX_PICTURE_BYTES, "pictures")
 
 
 def _written(file: RunFile) -> tuple[int, str]:

@@ -1,6 +1,5 @@
 """The text files of Caffe2's Summarize (*.summary) and Print (*.log) operators: a line of numbers an iteration."""
 
-import codecs
 import math
 import re
 from array import array
@@ -15,13 +14,13 @@ from tracelens.loaders.training.record_files import one_source_each
 from tracelens.model.errors import UnreadableError
 from tracelens.model.schemas.training import MINT
 from tracelens.readers.files import RunFile
+from tracelens.readers.text import decode, encoding_of, head_text
 
 MAX_LINE_BYTES = 64 * 2**20
-_HEAD_BYTES = 4096
 _BLOCK_BYTES = 2**20
 _SUMMARY_COLUMNS = 4
-_PREFIX = re.compile(rb"Tensor .{0,1000}? of type (.{1,200}?)\. Dims: \([\d,]*\): ?").match
-_NOT_NUMBERS = re.compile(rb"char|string").search
+_PREFIX = re.compile(r"Tensor .{0,1000}? of type (.{1,200}?)\. Dims: \([\d,]*\): ?").match
+_NOT_NUMBERS = re.compile(r"char|string").search
 
 
 class MintLoader(AppendOnlyLoader):
@@ -39,7 +38,7 @@ class MintLoader(AppendOnlyLoader):
         values, ends, skipped = array("d"), array("q", [0]), 0
         for line in _lines(file):
             # Only in a bare log is a blank line an empty tensor.
-            if line.startswith(b"#") or (not line.strip() and (is_summary or "has_prefix" in file.memory)):
+            if line.startswith("#") or (not line.strip() and (is_summary or "has_prefix" in file.memory)):
                 continue
             if (cells := _without_prefix(line)) is not line:
                 file.memory["has_prefix"] = "yes"
@@ -57,7 +56,8 @@ class MintLoader(AppendOnlyLoader):
             ends.append(len(values))
         rows = pa.LargeListArray.from_arrays(np.array(ends, np.int64), np.array(values, np.float64))
         file.draft.tables["chart_rows"] = {"values": rows}
-        message = f"A line is not a row of {'four ' * is_summary}numbers. It is a gap in the chart."
+        wanted = "four numbers" if is_summary else "numbers"
+        message = f"A line is not a row of {wanted}. It is a gap in the chart."
         file.notices.add("unreadable_line", "warning", message, file.name, skipped)
         if file.position < file.end:
             message = "The last line has no line break. It will be read when that is written."
@@ -66,56 +66,54 @@ class MintLoader(AppendOnlyLoader):
 
 def _is_mint(file: RunFile) -> bool | None:
     """None when there is nothing to tell by."""
-    try:
-        head = file.head(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
-    except OSError:
-        head = b""
+    head = head_text(file)
     if not head.strip():
         return file.name.lower().endswith(".summary") or None
-    *lines, unfinished = head.split(b"\n")
-    lines = [line for line in lines if line.strip() and not line.startswith(b"#")]
+    *lines, unfinished = head.split("\n")
+    lines = [line for line in lines if line.strip() and not line.startswith("#")]
     # The head may end within a number.
-    lines = lines or [unfinished.rstrip(b"+-.eEinfa")]
+    lines = lines or [unfinished.rstrip("+-.eEinfa")]
     if _PREFIX(lines[0]):
         return True
     are_rows = [bool(_numbers(line)) for line in lines]
     return are_rows[0] and sum(are_rows) * 2 > len(are_rows)
 
 
-def _lines(file: FilePass) -> Iterator[bytes]:
-    """The lines that are complete."""
+def _lines(file: FilePass) -> Iterator[str]:
+    """The lines that are complete. A pass ends after a line's last byte, so lines are cut before they are decoded."""
+    file.stream.seek(0)
+    if not encoding_of(file.stream.read(4)).startswith("utf-8"):
+        raise UnreadableError("The file is not in UTF-8, as Caffe2 writes it. Save it as UTF-8.")
     file.stream.seek(file.position)
     rest = b""
     while block := file.stream.read(min(_BLOCK_BYTES, file.end - file.position - len(rest))):
-        data = rest + block
-        *lines, rest = (data if file.position else data.removeprefix(codecs.BOM_UTF8)).split(b"\n")
-        if not lines:
-            rest = data
-        if len(rest) > MAX_LINE_BYTES:
+        *lines, unfinished = (rest + block).split(b"\n")
+        if len(unfinished) > MAX_LINE_BYTES:
             raise UnreadableError(f"A line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB.")
-        file.position += len(data) - len(rest)
-        yield from lines
+        file.position += len(rest) + len(block) - len(unfinished)
+        rest = unfinished
+        yield from map(decode, lines)
     if not file.position and b"\r" in rest.strip():
         raise UnreadableError("The lines end in a carriage return alone. Save the file with LF or CRLF.")
 
 
-def _without_prefix(line: bytes) -> bytes:
+def _without_prefix(line: str) -> str:
     if not (prefix := _PREFIX(line)):
         return line
     if _NOT_NUMBERS(prefix[1]):
-        kind = prefix[1].decode("ascii", "replace")
+        kind = prefix[1]
         raise UnreadableError(f"The file holds tensors of the type {kind}, which Caffe2 does not print as numbers.")
     return line[prefix.end() :]
 
 
-def _numbers(line: bytes) -> list[float] | None:
+def _numbers(line: str) -> list[float] | None:
     """Commas separate the cells if there are any, so that "1,5 2,5" is refused and not misread."""
     line = line.strip()
-    if b"_" in line or b"\r" in line:
+    if "_" in line or "\r" in line:
         return None
     try:
-        if b"," not in line:
+        if "," not in line:
             return list(map(float, line.split()))
-        return [float(cell) if cell.strip() else math.nan for cell in line.removesuffix(b",").split(b",")]
+        return [float(cell) if cell.strip() else math.nan for cell in line.removesuffix(",").split(",")]
     except ValueError:
         return None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tracelens.readers.chrome.reader import LIKELY_CUT
 from tracelens.readers.chrome.scan import ScannedRange, saved_range, scan_range
-from tracelens.readers.chrome.window import GZIP_MAGIC, UTF16_MARKS, Window
+from tracelens.readers.chrome.window import Window
 
 RANGE_BYTES = 24 * 2**20
 _SEARCH_BYTES = 64 * 1024
@@ -17,12 +17,11 @@ _LEAST_EXPANSION = 4
 
 
 def range_jobs(path: Path, scratch: Path) -> list[Callable[[], object]]:
-    """No jobs for a file that is small or in UTF-16."""
-    with path.open("rb") as stream:
-        mark = stream.read(2)
-    if mark == GZIP_MAGIC:
-        return _gzip_jobs(path, scratch)
-    starts = [0] if mark in UTF16_MARKS else _range_starts(path)
+    """No jobs for a file that is small, or that is not plain UTF-8."""
+    with closing(Window(path)) as window:
+        if window.is_packed:
+            return _gzip_jobs(path, scratch)
+        starts = _range_starts(path) if window.can_seek else [0]
     if len(starts) == 1:
         return []
     limits = [*starts[1:], None]

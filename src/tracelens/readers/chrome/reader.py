@@ -4,7 +4,6 @@ A chunk that starts between two events and decodes as an array also ends between
 the decoder proves it. A chunk that fails is read event by event; the next one is back on the fast path.
 """
 
-import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -51,8 +50,6 @@ class EventReader:
     def read_head(self) -> None:
         """Move to the first event, or raise UnreadableError."""
         self._window.fill(CHUNK_BYTES)
-        if self._window.text.startswith(codecs.BOM_UTF8):
-            self._cursor = len(codecs.BOM_UTF8)
         first = self._skip(_SPACE)
         if not first:
             raise UnreadableError("The gzip stream is damaged." if self._window.gzip_damaged else "The file is empty.")
@@ -85,6 +82,8 @@ class EventReader:
                 yield events
         if self.finished and window.gzip_damaged:
             self.damages[Damage.DAMAGED_GZIP] = 1
+        if self.finished and window.recoder.bad_bytes:
+            self.damages[Damage.INVALID_UTF8] = window.recoder.bad_bytes
 
     def _reach(self) -> int:
         held = max(len(self._window.text), 1)

@@ -1,19 +1,20 @@
 """A sliding window over a trace's text, whatever its compression or encoding."""
 
-import codecs
 import gzip
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 from tracelens.model.errors import UnreadableError
+from tracelens.readers.text import Utf8Recoder
 
 # Real traces inflate 10 to 30 times.
 MAX_EXPANSION = 200
 EXPANSION_FREE_BYTES = 256 * 2**20
 _SKIP_BYTES = 2**18
+_HEAD_BYTES = 4096
 
 GZIP_MAGIC = b"\x1f\x8b"
-UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class Window:
@@ -21,21 +22,22 @@ class Window:
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("rb")
-        self._mark = self._file.peek(2)[:2]
-        self._stream = gzip.GzipFile(fileobj=self._file) if self._mark == GZIP_MAGIC else self._file
-        self._utf16: codecs.IncrementalDecoder | None = None
+        self.is_packed = self._file.peek(2).startswith(GZIP_MAGIC)
+        self._stream = gzip.GzipFile(fileobj=self._file) if self.is_packed else self._file
         self._read_bytes = 0
         self.text = b""
         self.offset = 0
         self.at_end = False
         self.gzip_damaged = False
+        self.recoder = Utf8Recoder(self._read(self._stream.peek, _HEAD_BYTES))
+        # Only plain UTF-8 can be entered in the middle; anything else is read up to there.
+        self.can_seek = self.recoder.is_plain_utf8 and not self.is_packed
 
     def close(self) -> None:
         self._file.close()
 
     def start_at(self, offset: int) -> None:
-        """Only plain UTF-8 can be entered in the middle; anything else is read up to there."""
-        if offset and self._mark not in (GZIP_MAGIC, *UTF16_MARKS):
+        if self.can_seek:
             self.offset = self._file.seek(offset)
         while self.offset < offset and not self.at_end:
             self.fill(min(offset - self.offset, _SKIP_BYTES))
@@ -45,11 +47,7 @@ class Window:
         """Read until `text` holds `size` bytes or the file ends."""
         parts, held = [self.text], len(self.text)
         while held < size and not self.at_end:
-            part = self._read(max(size - held, 4096))
-            if not self.offset and not held and part.startswith(UTF16_MARKS):
-                self._utf16 = codecs.getincrementaldecoder("utf-16")("replace")
-            if self._utf16:
-                part = self._utf16.decode(part).encode()
+            part = self._next_part(max(size - held, 4096))
             parts.append(part)
             held += len(part)
         self.text = b"".join(parts)
@@ -58,14 +56,18 @@ class Window:
         self.text = self.text[size:]
         self.offset += size
 
-    def _read(self, size: int) -> bytes:
-        try:
-            # Unlike read, read1 hands over all that inflates before a cut-off stream raises.
-            part = self._stream.read1(size)
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            part, self.gzip_damaged = b"", True
+    def _next_part(self, size: int) -> bytes:
+        # Unlike read, read1 hands over all that inflates before a cut-off stream raises.
+        part = self._read(self._stream.read1, size)
         self.at_end = not part
         self._read_bytes += len(part)
         if self._read_bytes > EXPANSION_FREE_BYTES and self._read_bytes > MAX_EXPANSION * self._file.tell():
             raise UnreadableError(f"The gzip stream inflates over {MAX_EXPANSION} times. If it is a trace, unpack it.")
-        return part
+        return part if self.recoder.is_plain_utf8 else self.recoder.recode(part)
+
+    def _read(self, read: Callable[[int], bytes], size: int) -> bytes:
+        try:
+            return read(size)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            self.gzip_damaged = True
+            return b""

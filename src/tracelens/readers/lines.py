@@ -1,10 +1,8 @@
-"""The profiler's text files, with a record on each line."""
+"""Text files with a record on each line, which a pattern takes apart."""
 
-import codecs
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,19 +12,7 @@ from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.readers.decimals import scaled_integers
 from tracelens.readers.files import RunFile
-from tracelens.readers.small_json import lenient_json
-
-Shape = TypeVar("Shape")
-
-MAX_TEXT_BYTES = 2**30
-
-
-def read_text(file: RunFile, encoding: str | None = None) -> str:
-    if file.path.stat().st_size > MAX_TEXT_BYTES:
-        raise UnreadableError(f"The file is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB for such text files.")
-    data = file.path.read_bytes()
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode(encoding or ("utf-16" if is_wide else "utf-8"), "replace").lstrip("\ufeff")
+from tracelens.readers.text import read_text
 
 
 def read_lines(file: RunFile) -> pa.Array:
@@ -57,18 +43,3 @@ def records(texts: pa.Array, pattern: str, digits: Mapping[str, int], file: RunF
     message = "Records that do not have the expected form were dropped."
     notices.add("invalid_row", "warning", message, file.name, int((~usable).sum()))
     return pa.table(columns).filter(usable).combine_chunks()
-
-
-def json_cell(text: str | None, shape: type[Shape], file: RunFile, notices: NoticeLog) -> Shape | None:
-    """The JSON in a CSV cell. None if it is empty, or damaged, which a notice then says."""
-    if text is None:
-        return None
-    try:
-        try:
-            return msgspec.json.decode(text, type=shape, strict=False)
-        except msgspec.DecodeError:
-            # Python writes NaN and Infinity, as for the bandwidth of a transfer that took no time.
-            return msgspec.convert(lenient_json(text), shape, strict=False)
-    except (ValueError, msgspec.MsgspecError, RecursionError):
-        notices.add("invalid_cell", "warning", "Cells that do not hold the expected JSON were not read.", file.name)
-        return None
