@@ -76,7 +76,7 @@ class InputPipeline(BaseModel):
 @analyser("pipeline", needs=("pipeline_operators", "host_queue", "device_queue"))
 def pipeline(run: RunData, query: RankQuery) -> InputPipeline:
     """MindSpore's dataset operators with their queue and CPU use, how often no batch was ready, and the bottleneck."""
-    return describe_pipeline(pipeline_recording(run, query.rank))
+    return describe_pipeline(_pipeline_recording(run, query.rank))
 
 
 def input_pipeline_of(run: RunData, rank: int) -> InputPipeline | None:
@@ -85,7 +85,7 @@ def input_pipeline_of(run: RunData, rank: int) -> InputPipeline | None:
     return describe_pipeline(recording) if recording else None
 
 
-def pipeline_recording(run: RunData, rank: int | None) -> Recording:
+def _pipeline_recording(run: RunData, rank: int | None) -> Recording:
     for recordings in run.ranks.values() if rank is None else [run.of_rank(rank)]:
         if recording := _last_with_pipeline(recordings):
             return recording
@@ -126,7 +126,8 @@ def batch_of_cpu_samples(recording: Recording) -> Ints:
     """For each CPU sample, the last batch that was handed on by then; 0 before the first, or where it has no value."""
     times = np.array(recording.rows("cpu_sampling")[0]["times_ns"], np.int64)
     queue = recording.table("host_queue").select(["time_ns", "batch"]).drop_null().sort_by("time_ns")
-    batches = np.r_[0, ints(queue["batch"])][np.searchsorted(ints(queue["time_ns"]), times, side="right")]
+    handed_on = np.searchsorted(ints(queue["time_ns"]), times, side="right")
+    batches = np.append(0, ints(queue["batch"]))[handed_on]
     has_value = np.zeros(len(times), np.bool_)
     for row in recording.rows("cpu_series"):
         has_value |= np.array([value is not None for value in row["values"]], np.bool_)

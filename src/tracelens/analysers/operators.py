@@ -1,6 +1,5 @@
 """Host operators, with their self time and the device time that they launched."""
 
-import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -13,11 +12,11 @@ from tracelens.analysers.rows import as_models, gathered, matching, renamed, sum
 from tracelens.model.answers.report import OperatorTotal
 from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery, SearchText
 from tracelens.model.tables import KindLabel
+from tracelens.model.vocabulary.host import is_step_mark
 from tracelens.store.reader import Recording, RunData
 
 OPERATOR_SUMS = ["count", "total_ns", "self_ns", "device_ns", "self_device_ns"]
 STEP_MARKS = "ProfilerStep"
-_STEP_MARK = re.compile(r"ProfilerStep#\d+").fullmatch
 
 
 class Operator(OperatorTotal):
@@ -38,7 +37,7 @@ class OperatorsQuery(PageQuery, RankQuery):
 
 def operator_totals_of(recordings: Sequence[Recording]) -> pa.Table:
     """The marks of all steps share one name, or a long recording's rankings would hold little else."""
-    return renamed(gathered(recordings, "operator_totals"), lambda name: STEP_MARKS if _STEP_MARK(name) else name)
+    return renamed(gathered(recordings, "operator_totals"), lambda name: STEP_MARKS if is_step_mark(name) else name)
 
 
 @analyser("operators", needs=("operator_totals",))

@@ -12,6 +12,7 @@ from tracelens.analysers.steps import device_time_of
 from tracelens.model.answers.report import DeviceTime, SpanTotals
 from tracelens.model.notices import Notice, Severity
 from tracelens.model.queries import Page, PageQuery, Query
+from tracelens.model.schemas.profile import SpanTotalsRow
 from tracelens.store.reader import Recording, RunData
 
 _NOTICES_SHOWN = 100
@@ -53,10 +54,10 @@ class NoticesQuery(PageQuery):
 
 
 def span_totals_of(recordings: Sequence[Recording]) -> SpanTotals | None:
-    rows = rows_of(recordings, "span_totals")
+    rows = rows_of(recordings, SpanTotalsRow)
     if not rows:
         return None
-    return SpanTotals(count=sum(row["count"] for row in rows), total_ns=sum(int(row["total_ns"]) for row in rows))
+    return SpanTotals(count=sum(row.count for row in rows), total_ns=sum(int(row.total_ns) for row in rows))
 
 
 def world_size_of(run: RunData) -> int | None:

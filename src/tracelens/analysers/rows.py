@@ -1,7 +1,7 @@
 """Gathering, filtering and grouping table rows for an answer."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, get_args
+from typing import TypeVar, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -9,20 +9,26 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from tracelens.model.columns import Groups, codes, ints, nullable, text_column, where_text, whole, words
+from tracelens.model.schemas.cluster import DeviceRow
 from tracelens.model.tables import Kind, KindLabel
-from tracelens.store.reader import Recording
+from tracelens.store.reader import Recording, RowType
 
 Model = TypeVar("Model", bound=BaseModel)
 
 KIND_LABELS: Sequence[KindLabel] = get_args(KindLabel)
 
 
-def rows_of(recordings: Sequence[Recording], table: str) -> list[dict[str, Any]]:
-    return [row for recording in recordings for row in recording.rows(table)]
+def rows_of(recordings: Sequence[Recording], row_type: type[RowType]) -> list[RowType]:
+    return [row for recording in recordings for row in recording.rows_as(row_type)]
 
 
-def first_known(recordings: Sequence[Recording], table: str, column: str) -> Any:
-    return next((row[column] for row in rows_of(recordings, table) if row[column] is not None), None)
+def device_of(recordings: Sequence[Recording]) -> DeviceRow:
+    """Each figure from the first recording that has it."""
+    rows = rows_of(recordings, DeviceRow)
+    return DeviceRow(
+        peak_flops_per_s=next((row.peak_flops_per_s for row in rows if row.peak_flops_per_s is not None), None),
+        memory_bytes=next((row.memory_bytes for row in rows if row.memory_bytes is not None), None),
+    )
 
 
 def gathered(recordings: Sequence[Recording], table: str, columns: Sequence[str] | None = None) -> pa.Table:

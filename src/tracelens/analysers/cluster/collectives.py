@@ -1,6 +1,5 @@
 """Collectives matched across ranks by group and sequence. Hosts' clocks are not aligned, so instants are not used."""
 
-import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,8 +14,9 @@ from tracelens.analysers.cluster.rows import is_point_to_point, of_all_ranks
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.ordering import sorted_page, table_page
 from tracelens.analysers.rows import as_models, matching
-from tracelens.model.columns import UNKNOWN, Groups, Ints, Mask, codes, ints, nullable, where_text, words
+from tracelens.model.columns import UNKNOWN, Groups, Ints, codes, ints, nullable, where_text, words
 from tracelens.model.queries import Index, Order, Page, PageQuery, SearchText
+from tracelens.model.vocabulary.collectives import exchanges_shares, is_all_reduce, passes_message_on
 from tracelens.store.reader import RunData
 
 _NO_COLLECTIVES = "collectives. They are recorded with the device's activity in a job of several ranks."
@@ -86,7 +86,8 @@ def matched_collectives(run: RunData) -> Matched | None:
     last = groups.min(np.where(durations == shortest[groups.of_row], ranks, ranks.max(initial=0)))
     samples = calls.take(groups.sample_row)
     has_delay = (seen > 1) & ~is_point_to_point(samples)
-    sizes, message = _group_sizes(run, samples, groups.max(ints(calls["group_size"]))), groups.max(ints(calls["bytes"]))
+    sizes = _group_sizes(run, samples, groups.max(ints(calls["group_size"])))
+    message = groups.max(ints(calls["bytes"]))
     if (unsized := (sizes == UNKNOWN) & (message > 0) & has_delay).any():
         sizes = np.where(unsized & (_of_groups(samples, members_by_links(run)) == seen), seen, sizes)
     rate = np.where((message > 0) & (shortest > 0), message / np.maximum(shortest, 1), np.nan)
@@ -114,7 +115,7 @@ def matched_collectives(run: RunData) -> Matched | None:
         "delay_caused_ns": by_rank.sum((longest - shortest)[of_call] * came_last),
         "waited_ns": by_rank.sum(durations[counted] - shortest[of_call]),
     }
-    arrivals = {row["rank"]: Arrivals(**row) for row in pa.table(columns).sort_by("rank").to_pylist()}
+    arrivals = {each.rank: each for each in as_models(Arrivals, pa.table(columns).sort_by("rank"))}
     return Matched(pa.table(exchanges), arrivals, calls.append_column("exchange", [groups.of_row]))
 
 
@@ -149,7 +150,8 @@ def _match(run: RunData, calls: pa.Table) -> Groups:
     stage_of = layout_of(run).stage_of
     distinct, position = np.unique(ranks, return_inverse=True)
     # Without a group's id, ranks of different stages may use the same names for different exchanges.
-    stages = np.where(group_of < 0, np.array([stage_of.get(rank, -1) for rank in distinct.tolist()])[position], -1)
+    stage_of_call = np.array([stage_of.get(rank, -1) for rank in distinct.tolist()])[position]
+    stages = np.where(group_of < 0, stage_of_call, -1)
     keys = [steps, group_of, codes(calls["sequence"]), stages, ints(calls["repeat"])]
     # A call that has no sequence, or shares it with another call of its rank, cannot be matched and stands alone.
     own = Groups.by(*keys, ranks)
@@ -163,15 +165,14 @@ def _group_sizes(run: RunData, samples: pa.Table, recorded: Ints) -> Ints:
 
 
 def _of_groups(samples: pa.Table, counts: dict[str, int]) -> Ints:
-    return np.array([*(counts.get(name, UNKNOWN) for name in words(samples["group"])), UNKNOWN])[
-        codes(samples["group"])
-    ]
+    # The last entry serves the code -1, which is a call without a group.
+    count_of_code = np.array([*(counts.get(name, UNKNOWN) for name in words(samples["group"])), UNKNOWN])
+    return count_of_code[codes(samples["group"])]
 
 
 def _bus_factors(samples: pa.Table, sizes: Ints) -> np.typing.NDArray[np.float64]:
-    def named(pattern: str) -> Mask:
-        return where_text(samples["operator"], lambda name: re.search(pattern, name.lower().replace("_", "")))
-
     share = np.where(sizes > 0, 1 - 1 / np.maximum(sizes, 1), np.nan)
-    kinds = [named("allreduce"), named("gather|scatter|alltoall"), named("broadcast|reduce|send|recv|receive")]
+    kinds = [
+        where_text(samples["operator"], meaning) for meaning in (is_all_reduce, exchanges_shares, passes_message_on)
+    ]
     return np.select(kinds, [2 * share, share, np.ones(len(share))], np.nan)

@@ -22,6 +22,8 @@ from tracelens.analysers.rows import rows_of
 from tracelens.model.answers.report import Method
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.queries import TIME_LIMIT_NS, Order, Page, PageQuery, RankQuery, SearchText
+from tracelens.model.schemas.cluster import ArithmeticRow
+from tracelens.model.vocabulary.kernels import kernel_type
 from tracelens.store.reader import Recording, RunData
 
 
@@ -56,7 +58,7 @@ class FlopGroupsQuery(PageQuery, RankQuery, PeakQuery):
 
 
 @dataclass(frozen=True)
-class _Work:
+class Work:
     name: str
     operator: str
     scope: str
@@ -73,10 +75,10 @@ class _Work:
 def flop_groups(run: RunData, query: FlopGroupsQuery) -> FlopGroups:
     """Operations and rate by operator, scope or kernel, and whether each is compute- or memory-bound."""
     rank = next(iter(flops_by_rank(run)), None) if query.rank is None else query.rank
-    work = [] if rank is None else _work_of(run.of_rank(rank))
+    work = [] if rank is None else work_of(run.of_rank(rank))
     if rank is None or not work:
         raise NotRecordedError(f"{'This run' if rank is None else f'Rank {rank}'} has no operators with {NO_FLOPS}")
-    members: dict[tuple[str, str | None], list[_Work]] = defaultdict(list)
+    members: dict[tuple[str, str | None], list[Work]] = defaultdict(list)
     for item in work:
         name = {"operator": item.operator, "scope": "/".join(item.scope.split("/")[: query.depth]), "kernel": item.name}
         if query.search.casefold() in name[query.by].casefold():
@@ -89,27 +91,27 @@ def flop_groups(run: RunData, query: FlopGroupsQuery) -> FlopGroups:
     return FlopGroups(items=sorted_page(groups, query), total=len(groups), rank=rank, ridge_flops_per_byte=ridge)
 
 
-def _work_of(recordings: list[Recording]) -> list[_Work]:
+def work_of(recordings: list[Recording]) -> list[Work]:
     counted = [
-        _Work(
-            name=row["name"] or "",
-            operator=row["type"] or "",
-            scope=row["scope"] or "",
-            method="counters" if row["counted_flops"] else "shapes",
+        Work(
+            name=row.name or "",
+            operator=row.type or "",
+            scope=row.scope or "",
+            method="counters" if row.counted_flops else "shapes",
             flops=flops_in(row),
-            time_ns=row["time_ns"],
-            input_shapes=row["input_shapes"],
-            count=row["count"],
-            bytes=row["bytes"] and row["bytes"] * row["count"],
-            memory_bound_ns=row["memory_bound_ns"],
+            time_ns=row.time_ns,
+            input_shapes=row.input_shapes,
+            count=row.count,
+            bytes=row.bytes and row.bytes * row.count,
+            memory_bound_ns=row.memory_bound_ns,
         )
-        for row in rows_of(recordings, "arithmetic")
+        for row in rows_of(recordings, ArithmeticRow)
         if has_count(row)
     ]
     return counted or [
-        _Work(
+        Work(
             name=row["name"],
-            operator=row["name"].rpartition("/")[2].partition("-op")[0],
+            operator=kernel_type(row["name"].rpartition("/")[2]),
             scope=row["name"].rpartition("/")[0],
             method="reported",
             flops=round(row["flops"]),
@@ -121,7 +123,7 @@ def _work_of(recordings: list[Recording]) -> list[_Work]:
 
 
 def _group(
-    name: str, shapes: str | None, items: list[_Work], everything: int, peak: float | None, ridge: float | None
+    name: str, shapes: str | None, items: list[Work], everything: int, peak: float | None, ridge: float | None
 ) -> FlopGroup:
     flops, time_ns = sum(item.flops for item in items), sum(item.time_ns or 0 for item in items) or None
     rate = tflops_per_s(sum(item.flops for item in items if item.time_ns), time_ns)
@@ -141,7 +143,7 @@ def _group(
     )
 
 
-def _bound(items: list[_Work], intensity: float | None, ridge: float | None) -> Literal["compute", "memory"] | None:
+def _bound(items: list[Work], intensity: float | None, ridge: float | None) -> Literal["compute", "memory"] | None:
     if intensity is not None and ridge is not None:
         return "compute" if intensity >= ridge else "memory"
     if any(item.memory_bound_ns is None for item in items):

@@ -8,13 +8,15 @@ from pydantic import Field
 from tracelens.analysers.base import analyser
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.ordering import sorted_page
-from tracelens.analysers.rows import first_known, rows_of
+from tracelens.analysers.rows import device_of, rows_of
 from tracelens.analysers.steps import whole_steps
 from tracelens.model.answers.report import Method, RankFlops
 from tracelens.model.columns import ints
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.queries import Order, Page, PageQuery, Query
+from tracelens.model.schemas.cluster import ArithmeticRow
 from tracelens.model.tables import Kind
+from tracelens.model.vocabulary.kernels import is_ascend_convolution
 from tracelens.store.reader import Recording, RunData
 
 NO_FLOPS = "FLOP counts. Record with record_shapes=True (on Ascend, profiler_level=Level1)."
@@ -59,17 +61,17 @@ def flops_by_rank(run: RunData) -> dict[int, RankFlops]:
 
 
 def peak_of(run: RunData, rank: int, asked: float | None) -> float | None:
-    recorded = first_known(run.ranks[rank], "device", "peak_flops_per_s")
+    recorded = device_of(run.ranks[rank]).peak_flops_per_s
     return asked or run.settings.peak_tflops or (recorded / 1e12 if recorded else None)
 
 
-def has_count(row: dict[str, Any]) -> bool:
-    return row["shape_flops"] is not None or bool(row["counted_flops"])
+def has_count(row: ArithmeticRow) -> bool:
+    return row.shape_flops is not None or bool(row.counted_flops)
 
 
-def flops_in(row: dict[str, Any]) -> int:
+def flops_in(row: ArithmeticRow) -> int:
     """A row of the arithmetic table: by its counters if it has any."""
-    return round(row["counted_flops"]) if row["counted_flops"] else int(row["shape_flops"] * row["count"])
+    return round(row.counted_flops) if row.counted_flops else (row.shape_flops or 0) * row.count
 
 
 def reported_rows(recordings: list[Recording]) -> list[dict[str, Any]]:
@@ -105,13 +107,15 @@ def _against_peak(item: RankFlops, peak: float | None) -> RankFlops:
 
 def _counted(run: RunData, rank: int) -> RankFlops | None:
     recordings = [recording for recording in run.ranks[rank] if recording.has("arithmetic")]
-    calls = rows_of(recordings, "arithmetic")
+    calls = rows_of(recordings, ArithmeticRow)
     if not (rows := list(filter(has_count, calls))):
         return None
-    method: Method = "counters" if any(row["counted_flops"] for row in rows) else "shapes"
-    families = {name: _of_family([row for row in calls if row["family"] == name]) for name in _FAMILIES}
-    total, timed = sum(map(flops_in, rows)), [row for row in rows if row["time_ns"]]
-    time_ns, computing = sum(row["time_ns"] for row in timed) or None, _compute_ns(recordings)
+    method: Method = "counters" if any(row.counted_flops for row in rows) else "shapes"
+    families = {name: _of_family([row for row in calls if row.family == name]) for name in _FAMILIES}
+    total = sum(map(flops_in, rows))
+    timed = [row for row in rows if row.time_ns]
+    time_ns = sum(row.time_ns or 0 for row in timed) or None
+    computing = _compute_ns(recordings)
     return RankFlops(
         rank=rank,
         total=total,
@@ -127,18 +131,18 @@ def _counted(run: RunData, rank: int) -> RankFlops | None:
     )
 
 
-def _of_family(rows: list[dict[str, Any]]) -> int | None:
-    sized = [row["shape_flops"] * row["count"] for row in rows if row["shape_flops"] is not None]
+def _of_family(rows: list[ArithmeticRow]) -> int | None:
+    sized = [row.shape_flops * row.count for row in rows if row.shape_flops is not None]
     return sum(sized) if sized or not rows else None
 
 
-def _further_assumptions(rows: list[dict[str, Any]]) -> Iterator[str]:
-    sized = [row for row in rows if row["shape_flops"] is not None]
-    if any(row["family"] == "attention" for row in sized):
+def _further_assumptions(rows: list[ArithmeticRow]) -> Iterator[str]:
+    sized = [row for row in rows if row.shape_flops is not None]
+    if any(row.family == "attention" for row in sized):
         yield _ASSUMPTIONS["attention"]
-    if any(row["type"].startswith("Conv2D") for row in sized):
+    if any(is_ascend_convolution(row.type or "") for row in sized):
         yield _ASSUMPTIONS["convolution"]
-    if left_out := sum(row["count"] for row in rows if not has_count(row)):
+    if left_out := sum(row.count for row in rows if not has_count(row)):
         yield f"{left_out:,} calls are left out, because their shapes or strides were not recorded."
 
 

@@ -1,6 +1,5 @@
 """How a job is laid out: its communication groups and pipeline stages."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -12,9 +11,8 @@ from tracelens.analysers.memo import per_run
 from tracelens.analysers.overview import missing_ranks_of
 from tracelens.model.columns import codes, ints
 from tracelens.model.schemas.cluster import GroupRow, PlacementRow
+from tracelens.model.vocabulary.collectives import is_pipeline_purpose
 from tracelens.store.reader import RunData
-
-_PIPELINE = re.compile(r"(mesh_)?pp|pipeline(_model)?(_parallel)?(_group)?", re.IGNORECASE).fullmatch
 
 
 class Group(BaseModel):
@@ -40,7 +38,7 @@ def layout_of(run: RunData) -> Layout:
     stage_of = {
         rank: stage
         for group in groups.values()
-        if _PIPELINE(group.purpose or "")
+        if is_pipeline_purpose(group.purpose or "")
         for stage, rank in enumerate(group.ranks)
     }
     for recording in run.recordings:

@@ -1,14 +1,11 @@
 """Reading one small table of every rank."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 
 from tracelens.model.columns import Groups, Ints, Mask, ints, where_text
+from tracelens.model.vocabulary.collectives import is_point_to_point_operator
 from tracelens.store.reader import RunData
-
-_POINT_TO_POINT = re.compile(r"send|recv|receive", re.IGNORECASE).search
 
 
 def of_all_ranks(run: RunData, table: str) -> pa.Table | None:
@@ -35,4 +32,4 @@ def _repeats(ranks: Ints, steps: Ints, recordings: Ints) -> Ints:
 
 
 def is_point_to_point(calls: pa.Table) -> Mask:
-    return where_text(calls["operator"], _POINT_TO_POINT)
+    return where_text(calls["operator"], is_point_to_point_operator)

@@ -89,10 +89,12 @@ class GroupsQuery(PageQuery):
 
 @per_run
 def cluster_ranks(run: RunData) -> dict[int, ClusterRank]:
-    matched, typical, pools, flops = matched_collectives(run), typical_steps(run), main_pools(run), flops_by_rank(run)
+    matched = matched_collectives(run)
+    typical, pools, flops = typical_steps(run), main_pools(run), flops_by_rank(run)
     ranks = {}
     for rank in run.ranks:
-        arrivals, pool, counted = matched.arrivals.get(rank) if matched else None, pools.get(rank), flops.get(rank)
+        arrivals = matched.arrivals.get(rank) if matched else None
+        pool, counted = pools.get(rank), flops.get(rank)
         ranks[rank] = ClusterRank(
             rank=rank,
             stage=layout_of(run).stage_of.get(rank),
@@ -150,5 +152,6 @@ def _summary(run: RunData, ranks: list[int]) -> dict[str, int | None]:
     summary: dict[str, int | None] = {}
     for name in Summary.model_fields:
         values = [value for rank in ranks if rank in known and (value := getattr(known[rank], name)) is not None]
-        summary[name] = round((max if name == "peak_memory_bytes" else statistics.median)(values)) if values else None
+        combined = max if name == "peak_memory_bytes" else statistics.median
+        summary[name] = round(combined(values)) if values else None
     return summary

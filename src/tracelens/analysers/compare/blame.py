@@ -3,15 +3,14 @@
 One slow operator makes much else longer: the host waits for its device, and every other rank waits in a collective.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tracelens.analysers.compare.work import UNTRACKED, Shift, Work
 from tracelens.model.answers.comparison import Cause, Victim
 from tracelens.model.tables import Kind
+from tracelens.model.vocabulary.host import waits_for_device
 
-_WAITS = re.compile(r"Synchroni[sz]e|WaitEvent|aten::(item|_local_scalar_dense)$|[Ww]ait_tensor").search
 # Gains below this part of the largest are noise beside it.
 _MINOR = 0.05
 # Waiting and its cause are measured apart, so they never match exactly.
@@ -99,7 +98,7 @@ def _net_gain(shifts: Sequence[Shift]) -> float:
 
 
 def _blocks(work: Work) -> bool:
-    return not work.on_device and bool(_WAITS(work.name))
+    return not work.on_device and waits_for_device(work.name)
 
 
 def _readiness_to_wait(work: Work) -> int:

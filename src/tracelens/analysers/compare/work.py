@@ -1,6 +1,5 @@
 """What each operator and kernel costs one rank in a typical step."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,17 +14,12 @@ from tracelens.analysers.rows import renamed
 from tracelens.model.answers.comparison import Activity, Cause
 from tracelens.model.columns import UNKNOWN, Groups, Ints, codes, ints, words
 from tracelens.model.tables import DEVICE_WORK, Kind
+from tracelens.model.vocabulary.collectives import is_collective_call, without_call_numbers
+from tracelens.model.vocabulary.host import without_level
 from tracelens.store.reader import Recording, RunData
 
 UNTRACKED = "(time outside any operator)"
 _MAX_STEPS = 200
-# HCCL numbers every call.
-_CALL_NUMBERS = re.compile(r"(?<=^hcom_)([A-Za-z]+)_[_\d]+$")
-# Ascend's timelines put the level before a call's name, and its databases do not.
-_LEVEL = re.compile(r"^(AscendCL|Runtime|Node|Model)@")
-_HOST_COLLECTIVE = re.compile(
-    r"(gloo|nccl|hccl|rccl|mpi|ucc|xccl):|_?c10d(_functional)?::|record_param_comms|Hccl"
-).match
 
 
 class Work(NamedTuple):
@@ -38,7 +32,7 @@ class Work(NamedTuple):
 
     @property
     def activity(self) -> Activity:
-        if self.kind == Kind.COMMUNICATION or _HOST_COLLECTIVE(self.name):
+        if self.kind == Kind.COMMUNICATION or is_collective_call(self.name):
             return "communication"
         if self.on_device:
             return "kernel"
@@ -152,4 +146,4 @@ def _summed(table: pa.Table, column: str, places: Ints, width: int) -> Iterator[
 
 @lru_cache(maxsize=4096)
 def _plain_name(name: str) -> str:
-    return UNTRACKED if name == STEP_MARKS else _CALL_NUMBERS.sub(r"\1", _LEVEL.sub("", name))
+    return UNTRACKED if name == STEP_MARKS else without_call_numbers(without_level(name))

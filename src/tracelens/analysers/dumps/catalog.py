@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
-from tracelens.analysers.dumps.presence import is_dump
 from tracelens.analysers.memo import per_run
 from tracelens.model.columns import Ints, Mask, ints, where_text
 from tracelens.model.errors import NotFoundError, NotRecordedError, UnreadableError
@@ -169,6 +168,10 @@ def _changes(*columns: Ints) -> Mask:
     for column in columns:
         changed[1:] |= column[1:] != column[:-1]
     return changed
+
+
+def is_dump(run: RunData) -> bool:
+    return any(each.info.format in ("dump", "msprobe") or each.has("dump_tensors") for each in run.recordings)
 
 
 def catalog_of(run: RunData, shown: str | None = None) -> Catalog:

@@ -102,8 +102,9 @@ def compare_dumps(
     uncompared = sum(judgement.outcome == "uncompared" for judgement in judgements)
     lost = not are_files and any(notice.severity != "info" for notice in (*left.notices, *right.notices))
     is_incomplete = uncompared or pairing.only_left or pairing.only_right or lost
+    verdict_if_equal: Literal["incomplete", "same"] = "incomplete" if is_incomplete else "same"
     return DumpComparison(
-        verdict="different" if differing else "incomplete" if is_incomplete else "same",
+        verdict="different" if differing else verdict_if_equal,
         first_difference=pair(differing[0]) if differing else None,
         first_non_finite=_first_non_finite(left, left_rows, right, right_rows, pairing),
         left=left.name,
@@ -129,7 +130,8 @@ def _chosen(catalog: Catalog, criteria: Criteria, file: str | None) -> Ints:
     filters = {"rank": criteria.rank, "iteration": criteria.iteration, "file": file}
     if not len(rows := np.flatnonzero(catalog.where(**filters))):
         asked = " and ".join(f"{name} {value}" for name, value in filters.items() if value is not None)
-        raise NotFoundError(f"{catalog.name} has no dumped tensor{asked and ' of '}{asked}.")
+        chosen = f" of {asked}" if asked else ""
+        raise NotFoundError(f"{catalog.name} has no dumped tensor{chosen}.")
     return rows
 
 

@@ -14,11 +14,10 @@ from tracelens.analysers.tensors.statistics import is_finite
 from tracelens.model.columns import Ints, where_text
 from tracelens.model.errors import NotRecordedError, UnreadableError
 from tracelens.model.queries import Index, Query
+from tracelens.model.vocabulary.host import leaves_output_uninitialised
 from tracelens.store.reader import RunData
 
 _ALWAYS_FINITE = re.compile(r"bool|q?u?int[0-9]+").fullmatch
-# Their outputs are whatever was in the memory.
-_UNINITIALISED = re.compile(r"(new_?)?empty(_?like|_?strided|_with_format)?", re.IGNORECASE).fullmatch
 # Opening a file takes about as long as reading this much.
 _BYTES_PER_FILE = 128 * 1024
 
@@ -57,7 +56,7 @@ def search_non_finite(catalog: Catalog, rows: Ints, budget_bytes: float = math.i
     search = NonFiniteSearch(first_non_finite=None, first_inherited=None, unknown_outputs=0, is_complete=True)
     is_output = catalog.where(direction="output")
     can_fail = is_output & ~where_text(catalog.table["dtype"], _ALWAYS_FINITE)
-    can_fail &= ~where_text(catalog.table["op_type"], _UNINITIALISED)
+    can_fail &= ~where_text(catalog.table["op_type"], leaves_output_uninitialised)
     for execution in catalog.executions(rows):
         for row in (row for row in execution if can_fail[row]):
             budget_bytes -= _cost(catalog, row)

@@ -1,17 +1,15 @@
 """Findings about a single dump."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tracelens.analysers.dumps.presence import is_dump
+from tracelens.analysers.dumps.catalog import DumpTensor, catalog_of, is_dump
+from tracelens.analysers.dumps.non_finite import search_non_finite
+from tracelens.analysers.dumps.overflows import OverflowsQuery, dump_overflows
 from tracelens.analysers.findings.base import rule
 from tracelens.model.findings import Evidence, Finding
 from tracelens.store.reader import RunData
-
-if TYPE_CHECKING:
-    from tracelens.analysers.dumps.catalog import DumpTensor
 
 _SEARCH = "dumps/non-finite"
 
@@ -21,9 +19,6 @@ def non_finite_operator(run: RunData, budget_gib: float) -> Iterator[Finding]:
     """The first operator that makes NaN or an infinity. The threshold is the GiB of outputs that a report reads."""
     if not is_dump(run):
         return
-    from tracelens.analysers.dumps.catalog import catalog_of
-    from tracelens.analysers.dumps.non_finite import search_non_finite
-
     catalog = catalog_of(run)
     search = search_non_finite(catalog, np.arange(len(catalog)), budget_gib * 2**30)
     if origin := search.first_non_finite:
@@ -45,7 +40,7 @@ def non_finite_operator(run: RunData, budget_gib: float) -> Iterator[Finding]:
         )
 
 
-def _about(tensor: "DumpTensor", message: str, advice: str) -> Finding:
+def _about(tensor: DumpTensor, message: str, advice: str) -> Finding:
     evidence: Evidence = tensor.place() | {"tensor_id": tensor.id}
     return Finding(
         code="non_finite_operator",
@@ -63,8 +58,6 @@ def operator_overflow(run: RunData, threshold: float) -> Iterator[Finding]:
     """The device recorded more overflows than the threshold."""
     if not any(recording.has("dump_overflows") for recording in run.recordings):
         return
-    from tracelens.analysers.dumps.overflows import OverflowsQuery, dump_overflows
-
     page = dump_overflows(run, OverflowsQuery(limit=1))
     if page.total <= threshold:
         return

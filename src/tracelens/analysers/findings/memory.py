@@ -8,7 +8,7 @@ from tracelens.analysers.cluster.typical import typical_steps
 from tracelens.analysers.findings.base import rule
 from tracelens.analysers.findings.wording import on_ranks, up_to
 from tracelens.analysers.memory.growth import memory_growth as growth_of
-from tracelens.analysers.rows import first_known
+from tracelens.analysers.rows import device_of
 from tracelens.model.findings import Finding
 from tracelens.model.units import share, size
 from tracelens.store.reader import RunData
@@ -66,7 +66,7 @@ def memory_growth(run: RunData, threshold: float) -> Iterator[Finding]:
 def near_capacity(run: RunData, threshold: float) -> Iterator[Finding]:
     full = {}
     for rank, pool in main_pools(run).items():
-        capacity = first_known(run.ranks[rank], "device", "memory_bytes")
+        capacity = device_of(run.ranks[rank]).memory_bytes
         # A caching allocator reserves what it can, so only what is allocated counts.
         peak = pool.peak_allocated_bytes
         if capacity and peak and pool.pool != "CPU" and peak >= threshold * capacity:

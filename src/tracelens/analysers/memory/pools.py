@@ -14,6 +14,7 @@ from tracelens.model.answers.report import MemoryPool
 from tracelens.model.columns import ints, where_text
 from tracelens.model.errors import NotFoundError
 from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery, SearchText, TimeRangeQuery
+from tracelens.model.schemas.memory import MemoryPeakRow
 from tracelens.store.reader import RunData
 
 NO_MEMORY = "memory records. Record with profile_memory=True."
@@ -46,15 +47,15 @@ class MemoryCurve(BaseModel):
 def pools_of(run: RunData, rank: int) -> list[MemoryPool]:
     """Device allocators first, then the host's, then pools that only reserve; within each, the largest first."""
     pools: dict[str, MemoryPool] = {}
-    rows = rows_of(run.of_rank(rank), "memory_peaks")
-    for row in sorted(rows, key=lambda row: (row["allocated_bytes"] or 0, row["reserved_bytes"] or 0)):
-        earlier = pools.get(row["pool"])
-        pools[row["pool"]] = MemoryPool(
+    rows = rows_of(run.of_rank(rank), MemoryPeakRow)
+    for row in sorted(rows, key=lambda row: (row.allocated_bytes or 0, row.reserved_bytes or 0)):
+        earlier = pools.get(row.pool)
+        pools[row.pool] = MemoryPool(
             rank=rank,
-            pool=row["pool"],
-            peak_allocated_bytes=row["allocated_bytes"],
-            peak_reserved_bytes=_largest([row["reserved_bytes"], earlier.peak_reserved_bytes if earlier else None]),
-            peak_at_ns=None if row["time_ns"] is None else row["time_ns"] - run.origin_ns,
+            pool=row.pool,
+            peak_allocated_bytes=row.allocated_bytes,
+            peak_reserved_bytes=_largest([row.reserved_bytes, earlier.peak_reserved_bytes if earlier else None]),
+            peak_at_ns=None if row.time_ns is None else row.time_ns - run.origin_ns,
         )
     return sorted(pools.values(), key=_prominence)
 

@@ -7,7 +7,7 @@ from tracelens.analysers.memory.allocations import allocations_in
 from tracelens.analysers.memory.growth import MemoryGrowth, memory_growth
 from tracelens.analysers.memory.levels import Levels
 from tracelens.analysers.memory.pools import NO_MEMORY, PoolQuery, chosen_pool, pools_of
-from tracelens.analysers.rows import first_known
+from tracelens.analysers.rows import device_of
 from tracelens.model.answers.report import MemoryPool
 from tracelens.model.columns import UNKNOWN
 from tracelens.store.reader import RunData
@@ -45,7 +45,7 @@ def memory_summary(run: RunData, query: PoolQuery) -> MemorySummary:
     return MemorySummary(
         **pool.model_dump(),
         pools=[other.pool for other in pools_of(run, rank)],
-        capacity_bytes=None if pool.pool == "CPU" else first_known(recordings, "device", "memory_bytes") or None,
+        capacity_bytes=None if pool.pool == "CPU" else device_of(recordings).memory_bytes or None,
         first_allocated_bytes=curves[0].of_sample(0)[0] if curves else None,
         last_allocated_bytes=curves[-1].of_sample(len(curves[-1].times) - 1)[0] if curves else None,
         reserved_at_peak_bytes=at_peak[0] if at_peak else None,

@@ -9,6 +9,7 @@ import pyarrow as pa
 from tracelens.analysers.rows import gathered, summed
 from tracelens.model.columns import ints, where_text
 from tracelens.model.tables import Kind
+from tracelens.model.vocabulary.kernels import is_cpu_core
 from tracelens.store.reader import Recording
 
 Row = dict[str, Any]
@@ -37,7 +38,7 @@ def _from_kernels(recordings: Sequence[Recording], family: str) -> list[Row]:
     if not (timed := [recording for recording in recordings if recording.has("kernels")]):
         return []
     calls = gathered(timed, "kernels", ["name", "type", "kind", "core", "duration_ns"])
-    on_core = where_text(calls["core"], lambda core: ("CPU" in core.upper()) == (family == "aicpu"))
+    on_core = where_text(calls["core"], lambda core: is_cpu_core(core) == (family == "aicpu"))
     calls = calls.filter(on_core & (ints(calls["kind"]) == Kind.COMPUTE)).rename_columns({"duration_ns": "total_ns"})
     if not len(calls):
         return []

@@ -38,7 +38,7 @@ class TensorHistogram(BaseModel):
 
 def automatic_bins(finite_count: int) -> int:
     if finite_count <= 10:
-        return 1 if not finite_count else 2 if finite_count <= 5 else 3
+        return 1 + math.ceil(finite_count / 5)
     return min(30, math.ceil(finite_count / 10) + 1)
 
 

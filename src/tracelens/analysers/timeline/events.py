@@ -46,7 +46,9 @@ def decoded_arguments(text: bytes) -> dict[str, Any]:
         value = _exact(msgspec.json.decode(text), 0)
     except (msgspec.DecodeError, RecursionError):
         return {"unparsed": text.decode("utf-8", "replace")}
-    return value if isinstance(value, dict) else {} if value is None else {"value": value}
+    if value is None:
+        return {}
+    return value if isinstance(value, dict) else {"value": value}
 
 
 @analyser("timeline/event", needs=("lanes",))
@@ -82,7 +84,8 @@ def timeline_search(run: RunData, query: SearchQuery) -> Page[Span]:
     timeline = Timeline.of(run, query)
     names = whole(timeline.spans["name"])
     matches = pc.match_substring(names.dictionary, query.search, ignore_case=True).to_numpy(zero_copy_only=False)
-    ids = np.flatnonzero(np.r_[matches, False][codes(names)])
+    # The last entry serves the code -1, which is a span without a name.
+    ids = np.flatnonzero(np.append(matches, False)[codes(names)])
     if query.kind is not None:
         ids = ids[timeline.column("kind")[ids] == Kind[query.kind.upper()]]
     if query.scope_depth is not None:

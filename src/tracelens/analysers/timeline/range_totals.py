@@ -50,7 +50,9 @@ def timeline_totals(run: RunData, query: RangeTotalsQuery) -> RangeTotals:
     end = last if query.end_ns is None else max(min(query.end_ns, last), start)
     starts, kinds = timeline.column("start_ns") - run.origin_ns, timeline.column("kind")
     ends = starts + timeline.column("duration_ns")
-    inside = (ends > start) | (starts >= start) if query.start_ns is None or query.start_ns <= last else starts > last
+    inside = (ends > start) | (starts >= start)
+    if query.start_ns is not None and query.start_ns > last:
+        inside[:] = False
     if query.end_ns is not None:
         inside &= starts < query.end_ns
     on_device = is_any(kinds, DEVICE_WORK)

@@ -1,12 +1,12 @@
 """An explainer job, with the records about each sample merged."""
 
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from tracelens.analysers.memo import per_run
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.schemas.training import INFERENCE_FIGURES, MINDSPORE_EXPLAIN
 from tracelens.model.tensors import Number
@@ -63,8 +63,6 @@ class Explained:
         return self.labels[number] if 0 <= number < len(self.labels) else str(number)
 
 
-# A page of samples is followed by a request for each of its pictures.
-_merged: weakref.WeakKeyDictionary[Recording, Explained] = weakref.WeakKeyDictionary()
 _MERGED_BYTES_PER_ROW = 1000
 
 
@@ -75,15 +73,11 @@ def explain_recording(run: RunData) -> Recording:
     raise NotRecordedError("This run has no explanations. The ImageClassificationRunner of mindspore-xai records them.")
 
 
+@per_run
 def explained(run: RunData) -> Explained:
+    """Remembered, since a page of samples is followed by a request for each of its pictures."""
     recording = explain_recording(run)
-    if recording not in _merged:
-        _merged[recording] = _merge(recording)
-        recording.open_bytes += _MERGED_BYTES_PER_ROW * sum(recording.info.table_rows.values())
-    return _merged[recording]
-
-
-def _merge(recording: Recording) -> Explained:
+    recording.open_bytes += _MERGED_BYTES_PER_ROW * sum(recording.info.table_rows.values())
     names = recording.rows("explain_names")
     labels, explainers, metrics = (
         list(dict.fromkeys(row["name"] for row in names if row["kind"] == kind))
@@ -115,9 +109,9 @@ def _inferences(job: Explained, record: dict[str, Any]) -> list[Inference]:
         for place, label in enumerate(record[f"{side}_labels"][: len(record[f"{side}_confidence"])]):
             lists = {name: record[f"{side}_{name}"] for name in INFERENCE_FIGURES}
             figures = {name: values[place] for name, values in lists.items() if place < len(values)}
-            kind: PredictionType = (
-                "FN" if not figures["confidence"] >= MIN_CONFIDENCE else "TP" if label in truths else "FP"
-            )
+            kind: PredictionType = "FN"
+            if figures["confidence"] >= MIN_CONFIDENCE:
+                kind = "TP" if label in truths else "FP"
             inferences[label] = Inference(
                 label=job.label(label), label_id=label, prediction_type=kind if truths else None, **figures
             )

@@ -8,10 +8,21 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
 from tracelens.api.mindinsight.errors import OLD_DATASET_PREFIX, PREFIX, Code, error_response, http_error_response
-from tracelens.api.mindinsight.profile import router as profile
-from tracelens.api.mindinsight.training import router as training
+from tracelens.api.mindinsight.profile import cluster, device
+from tracelens.api.mindinsight.training import explainer, jobs, lineage, summaries, tensors
 from tracelens.api.prefix import route_path
 
+_ROUTERS = (
+    jobs.router,
+    summaries.router,
+    tensors.router,
+    lineage.router,
+    lineage.searches,
+    lineage.old_searches,
+    explainer.router,
+    device.router,
+    cluster.router,
+)
 _UNSUPPORTED = re.compile(
     rf"{PREFIX}/(?:datavisual/(graphs|landscape)|(optimizer|debugger|conditionmgr)|profile/(parallel-strategy"
     r"|marey-graph|communication-data|dynamic-shape-detail|msprof_timeline(?:_option)?))(?:/|$)"
@@ -19,8 +30,8 @@ _UNSUPPORTED = re.compile(
 
 
 def add_mindinsight_routes(app: FastAPI) -> None:
-    app.include_router(training.router)
-    app.include_router(profile.router)
+    for router in _ROUTERS:
+        app.include_router(router)
     elsewhere = app.exception_handlers[HTTPException]
 
     @app.exception_handler(HTTPException)

@@ -12,6 +12,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 from starlette.exceptions import HTTPException
 
+from tracelens.analysers.mindinsight.folders import FilterError, NoFolderError, NoStepError
 from tracelens.api.problems import RETRY_SOON
 from tracelens.model.errors import NotRecordedError, TraceLensError, UnreadableError
 from tracelens.model.queries import describe_invalid
@@ -56,6 +57,15 @@ class Code(StrEnum):
     NO_PIPELINE_OPERATOR = "50546188"
 
 
+_CODE_OF_ERROR = {
+    NotRecordedError: Code.NO_FILE,
+    UnreadableError: Code.UNREADABLE_FILE,
+    NoFolderError: Code.NO_PROFILER_FOLDER,
+    NoStepError: Code.NO_STEP,
+    FilterError: Code.FILTER_CONDITION,
+}
+
+
 class ErrorAnswer(BaseModel):
     error_code: str = Field(description="Eight hexadecimal digits.")
     error_msg: str
@@ -98,8 +108,11 @@ class MindInsightRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def answer(request: Request) -> Response:
+            # Scripts send JSON under any content type, such as curl's default, and MindInsight reads it all the same.
+            headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+            request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
             try:
-                return await handle(request)
+                return await handle(Request(request.scope, request.receive))
             except MindInsightError as error:
                 return error_response(error.code, str(error), error.status)
             except RequestValidationError as error:
@@ -145,5 +158,4 @@ def _code_of_invalid(errors: Sequence[Mapping[str, Any]]) -> Code:
 def _translated(error: TraceLensError) -> Response:
     if error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return error_response(Code.UNKNOWN, str(error), HTTPStatus.SERVICE_UNAVAILABLE, RETRY_SOON)
-    codes = {NotRecordedError: Code.NO_FILE, UnreadableError: Code.UNREADABLE_FILE}
-    return error_response(codes.get(type(error), Code.PARAMETER_VALUE), str(error))
+    return error_response(_CODE_OF_ERROR.get(type(error), Code.PARAMETER_VALUE), str(error))

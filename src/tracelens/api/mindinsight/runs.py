@@ -4,8 +4,7 @@ from pathlib import PurePosixPath
 
 from tracelens.api.mindinsight.errors import Code, MindInsightError
 from tracelens.model.errors import NotFoundError
-from tracelens.pool.found import ROOT_NAME
-from tracelens.workspace import Run, Workspace
+from tracelens.workspace import ROOT_NAME, Run, Workspace
 
 
 def train_id_of(run_name: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from tracelens.loaders.base import InnerFolder, LoadContext, Loader, Source
 from tracelens.loaders.mindspore.files import find_sources
 from tracelens.model.drafts import RecordingDraft
+from tracelens.model.schemas.mindspore import MINDSPORE_PROFILER
 from tracelens.readers.files import RunFile
 
 _PROFILER_FILES = (
@@ -14,7 +15,7 @@ _PROFILER_FILES = (
 
 
 class MindSporeProfileLoader(Loader):
-    name = "mindspore-profiler"
+    name = MINDSPORE_PROFILER
     looks_for = "MindSpore profiler folders (profiler/ with operator, step trace, timeline, memory or dataset files)"
     inner_folders = (InnerFolder(r"cluster_profiler|rank_\d+"), InnerFolder.holding("profiler.*", _PROFILER_FILES))
 

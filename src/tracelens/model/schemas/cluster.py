@@ -32,6 +32,24 @@ class DeviceRow(Row, kw_only=True):
     memory_bytes: int | None = None
 
 
+class ArithmeticRow(Row, kw_only=True):
+    """Derived: calls grouped by what decides their arithmetic. `shape_flops` and `bytes` are of one call."""
+
+    table_name = "arithmetic"
+
+    name: str | None = None
+    type: str | None = None
+    scope: str | None = None
+    input_shapes: str | None = None
+    family: str | None = None
+    count: int
+    time_ns: int | None = None
+    shape_flops: int | None = None
+    counted_flops: float | None = None
+    memory_bound_ns: int | None = None  # the time of the calls that pipe counters show to be so
+    bytes: int | None = None
+
+
 class OverheadRow(Row, kw_only=True):
     """Derived: time that rules ask about."""
 
@@ -89,20 +107,7 @@ COLUMNS: TableColumns = {
     "device": DeviceRow.columns(),
     # A profiler's own figures for one step: a row for each operator by full name, and its summary under a null name.
     "reported_flops": {"name": TEXT, "flops": FLOAT, "flops_per_s": FLOAT, "utilisation": FLOAT},
-    # Derived: calls grouped by what decides their arithmetic. `shape_flops` and `bytes` are of one call.
-    "arithmetic": {
-        "name": TEXT,
-        "type": TEXT,
-        "scope": TEXT,
-        "input_shapes": TEXT,
-        "family": TEXT,
-        "count": INT,
-        "time_ns": INT,
-        "shape_flops": INT,
-        "counted_flops": FLOAT,
-        "memory_bound_ns": INT,  # the time of the calls that pipe counters show to be so
-        "bytes": INT,
-    },
+    "arithmetic": ArithmeticRow.columns(),
     "overheads": OverheadRow.columns(),
     "host_steps": HostStepRow.columns(),
 }

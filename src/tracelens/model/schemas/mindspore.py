@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from tracelens.model.schemas.types import FLOAT, INT, TEXT, TableColumns
 
+MINDSPORE_PROFILER = "mindspore-profiler"
 # Lanes of this process show name scopes; their tid is the scope's depth, from 0.
 SCOPE_PROCESS = "Scope Layer"
 GRAPH_POOL = "Graph memory"

@@ -12,7 +12,22 @@ is_collective_label = Names(r"^(nccl|gloo):")
 # These back ends have no kernels: the label is the exchange itself.
 is_host_collective = Names(r"^gloo:")
 
+# Whatever a host does for a collective: the label, the operator or the library's call.
+is_collective_call = Names(
+    r"^(gloo|nccl|hccl|rccl|mpi|ucc|xccl):", r"^(_?c10d(_functional)?::|record_param_comms|Hccl)"
+)
+
 is_gather = Names(r"gather")
+
+is_point_to_point_operator = Names(r"(?i:send|recv|receive)")
+
+# By the share of the message that each link carries: 2(n-1)/n, (n-1)/n, or all of it. The first that matches counts.
+is_all_reduce = Names(r"(?i:all_*reduce)")
+exchanges_shares = Names(r"(?i:gather|scatter|all_*to_*all)")
+passes_message_on = Names(r"(?i:broadcast|reduce|send|recv|receive)")
+
+# A framework's word for the purpose of a group that joins the stages of a pipeline.
+is_pipeline_purpose = Names(r"^(?i:(mesh_)?pp|pipeline(_model)?(_parallel)?(_group)?)$")
 
 # HCCL counts the elements of the whole message for the first, and those of one rank's share for the second.
 counts_whole_message = Names(r"^(?i:allreduce|broadcast|reduce|send|receive)$")
@@ -46,6 +61,17 @@ def operator_in_name(name: str) -> str:
     """The kind of exchange, as the vendor spells it in a kernel's name."""
     match = _OPERATOR_IN_NAME.search(name)
     return match[match.lastindex] if match and match.lastindex else kernel_type(name)
+
+
+def stream_in_name(name: str) -> str:
+    """The stream of a segment in MindSpore's step trace, such as stream_5. Empty if the name has none."""
+    match = re.match(r"stream_\d+", name)
+    return match[0] if match else ""
+
+
+def without_call_numbers(name: str) -> str:
+    """HCCL numbers every call."""
+    return re.sub(r"(?<=^hcom_)([A-Za-z]+)_[_\d]+$", r"\1", name)
 
 
 def operator_in_label(label: str) -> str:

@@ -24,6 +24,16 @@ is_waiting = Names(
     r"^(c10d::|_c10d_functional::wait|record_param_comms)",
 )
 
+waits_for_device = Names(r"Synchroni[sz]e|WaitEvent", r"aten::(item|_local_scalar_dense)$", r"[Ww]ait_tensor")
+
+# Their outputs are whatever was in the memory.
+leaves_output_uninitialised = Names(r"^(?i:(new_?)?empty(_?like|_?strided|_with_format)?)$")
+
+
+def without_level(call: str) -> str:
+    """Ascend's timelines put the level before a call's name, and its databases do not."""
+    return re.sub(r"^(AscendCL|Runtime|Node|Model)@", "", call)
+
 
 def marked_step(name: str) -> int | None:
     """The number of the step that an annotation marks."""

@@ -29,6 +29,7 @@ is_control_task = Names(
 
 # The cores that Ascend's kernel tables name.
 is_link_core = Names(r"^(?i:HCCL|COMMUNICATION)$")
+is_cpu_core = Names(r"(?i:CPU)")
 is_ai_cpu_core = Names(r"^(?i:AI_?CPU)$")
 
 # Fetching a batch is the AI CPU's proper job, and its time is waiting.
@@ -37,6 +38,8 @@ is_batch_fetch = Names(r"^GetNext$")
 # Changes of layout or precision: as an operator's type, and as a kernel that cuDNN or MIOpen runs inside another.
 is_converting_type = Names(r"^(TransData|Transpose|TransposeD|Cast)$", r"^aten::(_to_copy|copy_|contiguous)$")
 is_converting_kernel = Names(r"nchwToNhwc|nhwcToNchw", r"batched_transpose")
+
+is_ascend_convolution = Names(r"^Conv2D")
 
 _BASE_NAME = re.compile(r"(?:void )?((?:\(anonymous namespace\)|[^<(])*)")
 _CALL_NUMBERS = re.compile(r"^(hcom_[A-Za-z]+_)[_\d]+$")

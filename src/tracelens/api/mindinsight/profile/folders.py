@@ -1,59 +1,28 @@
-"""MindInsight's three ways to name a profiler folder, and the recordings in that folder."""
+"""MindInsight's three ways to name a profiler folder, and routes that answer from one."""
 
-import copy
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, TypeVarTuple, get_type_hints
 
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import TypeAdapter
 
-from tracelens.analysers.memo import per_run
+from tracelens.analysers.mindinsight.folders import (
+    USUAL_FOLDER,
+    Folder,
+    folder_named,
+)
 from tracelens.api.dependencies import CurrentService, ScannedWorkspace
 from tracelens.api.mindinsight.errors import PREFIX, Code, MindInsightError, mindinsight_router
 from tracelens.api.mindinsight.runs import relative_name, run_named
-from tracelens.loaders.mindspore.loader import MindSporeProfileLoader
-from tracelens.store.reader import Recording, RunData
 from tracelens.workspace import Run, Workspace
 
 Answer = TypeVar("Answer")
-
-USUAL_FOLDER = "profiler"
+Details = TypeVarTuple("Details")
 DeviceId = Annotated[int, Query(ge=0, lt=2**53, description="The rank.")]
 
-_PROFILE_TABLES = ("lanes", "kernel_totals", "operator_totals", "steps", "step_phases", "memory_peaks", "transfers")
 _ANY = TypeAdapter[Any](Any)
-
-
-@dataclass(frozen=True)
-class Folder:
-    """`run` holds only the recordings of this folder."""
-
-    name: str
-    run: RunData
-
-    def recordings(self, rank: int, table: str) -> list[Recording]:
-        return [recording for recording in self.run.ranks.get(rank, []) if recording.has(table)]
-
-    def recording(self, rank: int, table: str) -> Recording | None:
-        """MindSpore's own files come first, then the latest recording."""
-        return max(reversed(self.recordings(rank, table)), key=is_mindspores, default=None)
-
-    def of_each_rank(self, table: str) -> dict[int, Recording]:
-        return {rank: recording for rank in self.run.ranks if (recording := self.recording(rank, table))}
-
-    def rows(self, rank: int, table: str) -> list[dict[str, Any]]:
-        recording = self.recording(rank, table)
-        return recording.rows(table) if recording else []
-
-    def document(self, rank: int, name: str) -> Any:
-        """One of MindSpore's small JSON files, or None."""
-        texts = [row["json"] for row in self.rows(rank, "documents") if row["name"] == name]
-        return _ANY.validate_json(texts[0]) if texts else None
-
-    def is_other_format(self, rank: int) -> bool:
-        """Whether the rank has data that MindInsight never read."""
-        return not all(map(is_mindspores, self.run.ranks.get(rank, [])))
 
 
 @dataclass(frozen=True)
@@ -64,12 +33,13 @@ class NamedFolder:
     name: str | None
     timeout_s: float
 
-    async def ask(self, question: Callable[[Folder], Answer]) -> Answer:
-        return await self.run.ask_async(lambda data: question(_folder(data, self.name)), self.timeout_s)
+    async def ask(self, question: Callable[[Folder, *Details], Answer], *details: *Details) -> Answer:
+        return await self.run.ask_async(lambda data: question(folder_named(data, self.name), *details), self.timeout_s)
 
-    async def answer(self, question: Callable[[Folder], object]) -> Response:
+    async def answer(self, question: Callable[[Folder, *Details], object], *details: *Details) -> Response:
         """Fields that were not set are left out. Encoding happens off the event loop too."""
-        body = await self.ask(lambda folder: _ANY.dump_json(question(folder), by_alias=True, exclude_unset=True))
+        found = await self.ask(question, *details)
+        body = await asyncio.to_thread(_ANY.dump_json, found, by_alias=True, exclude_unset=True)
         return Response(body, media_type="application/json")
 
 
@@ -77,8 +47,26 @@ def profile_router() -> APIRouter:
     return mindinsight_router(f"{PREFIX}/profile")
 
 
-def is_mindspores(recording: Recording) -> bool:
-    return recording.info.format == MindSporeProfileLoader.name
+def serve(router: APIRouter, path: str, operation_id: str, naming: object, question: Callable[..., object]) -> None:
+    """Add the route of a question `(folder)` or `(folder, rank)`, typed and described by that function."""
+
+    async def of_folder(named: NamedFolder) -> Response:
+        return await named.answer(question)
+
+    async def of_device(named: NamedFolder, device_id: DeviceId = 0) -> Response:
+        return await named.answer(question, device_id)
+
+    hints = get_type_hints(question)
+    endpoint = of_device if "rank" in hints else of_folder
+    endpoint.__annotations__["named"] = naming
+    route = router.get(
+        path,
+        name=question.__name__,
+        operation_id=operation_id,
+        response_model=hints["return"],
+        description=question.__doc__,
+    )
+    route(endpoint)
 
 
 async def _by_profile(
@@ -130,34 +118,3 @@ def _run_or_inner(workspace: Workspace, train_id: str, folder: str, refused: Cod
             return run_named(workspace, f"{train_id}/{folder}", refused)
         except MindInsightError:
             raise error from None
-
-
-def _folder(run: RunData, name: str | None) -> Folder:
-    folders = _folders(run)
-    if not folders:
-        raise MindInsightError(Code.NO_PROFILER_FOLDER, f"The run {run.name} holds no profile.")
-    if name in (None, ".") or (name == USUAL_FOLDER and not any(known.startswith(name) for known in folders)):
-        name = max(folders, key=lambda known: (known.startswith(USUAL_FOLDER), known))
-    elif name not in folders and any(f"{part.info.source}/".startswith(f"{name}/") for part in run.recordings):
-        name = "."
-    if name not in folders:
-        known = ", ".join(sorted(folders))
-        raise MindInsightError(Code.NO_PROFILER_FOLDER, f"The run {run.name} has no such folder. It has: {known}.")
-    return folders[name]
-
-
-@per_run
-def _folders(run: RunData) -> dict[str, Folder]:
-    """Profiles outside a profiler folder, such as torch_npu's, make up the folder `.`."""
-    folders: dict[str, Folder] = {}
-    for recording in run.recordings:
-        if is_mindspores(recording) or any(map(recording.has, _PROFILE_TABLES)):
-            top, *below = recording.info.source.split("/")
-            name = top if top == "cluster_profiler" or (below and top.startswith(USUAL_FOLDER)) else "."
-            if name not in folders:
-                part = copy.copy(run)
-                part.recordings, part.ranks = [], {}
-                folders[name] = Folder(name, part)
-            folders[name].run.recordings.append(recording)
-            folders[name].run.ranks.setdefault(recording.rank, []).append(recording)
-    return folders

@@ -1,19 +1,16 @@
 """The body of the POST routes, and filtering, sorting and paging by it."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictBool, StrictInt, StrictStr, model_validator
 
+from tracelens.analysers.mindinsight.units import NO_VALUE, Listing
 from tracelens.analysers.ordering import ordered
 from tracelens.api.mindinsight.errors import Code, MindInsightError, refused_as
 from tracelens.model.queries import Order
 
 Item = TypeVar("Item")
-Row = dict[str, Any]
-
-NO_VALUE = "-"
 StepId = Annotated[StrictInt, Field(ge=0, lt=2**53)]
 
 
@@ -57,12 +54,6 @@ class Body(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _is_object(cls, body: object) -> object:
-        if isinstance(body, bytes):
-            # MindInsight reads JSON whatever the content type, and `curl -d` sends that of a form.
-            try:
-                body = json.loads(body)
-            except (ValueError, RecursionError):
-                raise MindInsightError(Code.PARAMETER_VALUE, "The body is not JSON.") from None
         if not isinstance(body, dict):
             raise MindInsightError(Code.BODY_NOT_OBJECT, "The body must be a JSON object.")
         return {name: value for name, value in body.items() if value is not None and value != {}}
@@ -117,10 +108,9 @@ class TableSearch(Search, DeviceBody):
             raise MindInsightError(Code.FILTER_CONDITION, f"filter_condition.{name} must be true or false.")
         return value
 
-    def table(
-        self, rows: Sequence[Row], columns: Sequence[str], hidden: Sequence[str], aliases: Mapping[str, str]
-    ) -> Table:
+    def table(self, listing: Listing, hidden: Sequence[str], aliases: Mapping[str, str]) -> Table:
         """Hidden columns, and the other names in `aliases`, can still be filtered and sorted by."""
+        columns, rows = listing
         keys = {name: name for name in columns} | {
             alias: name for alias, name in aliases.items() if alias not in columns and name in columns
         }

@@ -1,18 +1,22 @@
-"""What these routes share: MindInsight's spelling of tags, pages and times, and its way with request bodies."""
+"""What these routes share: MindInsight's spelling of tags, pages and times."""
 
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, TypeVar
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Depends
 from pydantic import BaseModel, BeforeValidator, Field
 
 from tracelens.analysers.training.series import Series, SummaryKind, series_of
-from tracelens.api.mindinsight.errors import Code, MindInsightError, mindinsight_router
+from tracelens.api.dependencies import CurrentService, ScannedWorkspace
+from tracelens.api.mindinsight.errors import Code, MindInsightError
+from tracelens.api.mindinsight.runs import run_named
 from tracelens.model.errors import NotFoundError, NotRecordedError
-from tracelens.store.reader import RunData
-from tracelens.workspace import Workspace
+from tracelens.workspace import RunData, Workspace
+
+Answer = TypeVar("Answer")
 
 NO_TAG: dict[SummaryKind, Code] = {
     "scalar": Code.NO_SCALAR,
@@ -31,6 +35,21 @@ def _not_empty(value: object) -> object:
 Required = Annotated[str, Field(max_length=10_000), BeforeValidator(_not_empty)]
 
 
+@dataclass(frozen=True)
+class NamedRun:
+    """The run that a request names. It is looked up only once the other parameters have proved valid."""
+
+    workspace: ScannedWorkspace
+    service: CurrentService
+    train_id: Required
+
+    async def ask(self, question: Callable[[RunData], Answer]) -> Answer:
+        return await run_named(self.workspace, self.train_id).ask_async(question, self.service.load_timeout_s)
+
+
+ByRun = Annotated[NamedRun, Depends()]
+
+
 class Paging(BaseModel):
     offset: int = Field(default=0, ge=0, description="The number of a page, from 0.")
     limit: int = Field(default=10, ge=1, le=999)
@@ -38,26 +57,6 @@ class Paging(BaseModel):
     @property
     def rows(self) -> slice:
         return slice(self.offset * self.limit, (self.offset + 1) * self.limit)
-
-
-def summary_router(prefix: str, invalid_code: Code | None = None) -> APIRouter:
-    """Scripts send JSON under any content type, such as curl's default, and MindInsight reads it all the same."""
-    router = mindinsight_router(prefix, invalid_code)
-
-    class Route(router.route_class):  # type: ignore[name-defined, misc]
-        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-            handle = super().get_route_handler()
-
-            async def as_json(request: Request) -> Response:
-                headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
-                request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
-                answer: Response = await handle(Request(request.scope, request.receive))
-                return answer
-
-            return as_json
-
-    router.route_class = Route
-    return router
 
 
 @contextmanager

@@ -20,19 +20,26 @@ from tracelens.analysers.training.explanation_images import (
 from tracelens.analysers.training.explanations import ExplainJob, SampleFilter, explanations, page_of_samples, scores_of
 from tracelens.analysers.training.images import Picture
 from tracelens.api.answers import PICTURE_RESPONSES, json_answer, picture_answer
-from tracelens.api.dependencies import CurrentService, ScannedWorkspace, Service
+from tracelens.api.dependencies import CurrentService, ScannedWorkspace
 from tracelens.api.many_runs import ask_each, runs_with
-from tracelens.api.mindinsight.errors import PREFIX, Code, MindInsightError
+from tracelens.api.mindinsight.errors import PREFIX, Code, MindInsightError, mindinsight_router
 from tracelens.api.mindinsight.runs import run_named, train_id_of
 from tracelens.api.mindinsight.training import explainer_models as models
-from tracelens.api.mindinsight.training.common import Paging, Required, absent_as, base_name, local_time, summary_router
+from tracelens.api.mindinsight.training.common import (
+    ByRun,
+    NamedRun,
+    Paging,
+    Required,
+    absent_as,
+    base_name,
+    local_time,
+)
 from tracelens.api.mindinsight.training.jobs import file_names, newest_first, start_time
 from tracelens.model import queries
 from tracelens.model.schemas.training import MINDSPORE_EXPLAIN
-from tracelens.store.reader import RunData
-from tracelens.workspace import Run, Workspace
+from tracelens.workspace import Run, RunData
 
-router = summary_router(f"{PREFIX}/explainer")
+router = mindinsight_router(f"{PREFIX}/explainer")
 
 Answer = TypeVar("Answer")
 ImageType = Literal["original", "overlay", "outcome"]
@@ -50,9 +57,9 @@ class _Links:
         return f"{self.request.scope.get('root_path', '')}{router.prefix}/image?{query}"
 
 
-async def _ask(service: Service, workspace: Workspace, train_id: str, question: Callable[[RunData], Answer]) -> Answer:
+async def _ask(named: NamedRun, question: Callable[[RunData], Answer]) -> Answer:
     with absent_as(Code.NO_RUN):
-        return await run_named(workspace, train_id).ask_async(question, service.load_timeout_s)
+        return await named.ask(question)
 
 
 def _job(run: RunData) -> ExplainJob:
@@ -94,9 +101,9 @@ async def explain_jobs(
 
 
 @router.get("/explain-job", operation_id="mindinsight_explain_job", response_model=models.ExplainJobDetails)
-async def explain_job(service: CurrentService, workspace: ScannedWorkspace, train_id: Required) -> Response:
+async def explain_job(named: ByRun) -> Response:
     """A job's classes, explainers and metrics."""
-    job = await _ask(service, workspace, train_id, _job)
+    job = await _ask(named, _job)
     details = {
         "status": "LOADED",
         "sample_count": job.sample_count,
@@ -104,7 +111,7 @@ async def explain_job(service: CurrentService, workspace: ScannedWorkspace, trai
         "saliency": dict(job),
         "uncertainty": {"enabled": job.has_uncertainty},
     }
-    run = run_named(workspace, train_id)
+    run = run_named(named.workspace, named.train_id)
     return await json_answer(lambda: models.ExplainJobDetails.model_validate({**_identity(run), **details}))
 
 
@@ -141,10 +148,9 @@ def _inference(sample: Sample, inference: Inference, links: _Links, *, for_hoc: 
     )
 
 
-async def _samples(
-    service: Service, workspace: Workspace, links: _Links, body: models.SamplesRequest, wanted: SampleFilter
-) -> Response:
-    page = await _ask(service, workspace, body.train_id, lambda data: page_of_samples(data, wanted, body.rows))
+async def _samples(request: Request, named: NamedRun, body: models.SamplesRequest, wanted: SampleFilter) -> Response:
+    page = await _ask(named, lambda data: page_of_samples(data, wanted, body.rows))
+    links = _Links(request, body.train_id)
 
     def shown(sample: Sample) -> models.ShownSample:
         inferences = [
@@ -166,7 +172,7 @@ async def saliency(
 ) -> Response:
     """Samples with links to their saliency maps."""
     wanted = _filter(body, explainer=body.explainers or [])
-    return await _samples(service, workspace, _Links(request, body.train_id), body, wanted)
+    return await _samples(request, NamedRun(workspace, service, body.train_id), body, wanted)
 
 
 @router.post("/hoc", operation_id="mindinsight_hoc", response_model=models.ShownSamples)
@@ -175,7 +181,7 @@ async def hoc(
 ) -> Response:
     """Samples with links to what each occlusion layer leaves of them."""
     wanted = _filter(body, with_occlusion=body.drop_empty)
-    return await _samples(service, workspace, _Links(request, body.train_id), body, wanted)
+    return await _samples(request, NamedRun(workspace, service, body.train_id), body, wanted)
 
 
 def _evaluations(run: RunData) -> models.Evaluations:
@@ -197,9 +203,9 @@ def _evaluations(run: RunData) -> models.Evaluations:
 
 
 @router.get("/evaluation", operation_id="mindinsight_evaluation", response_model=models.Evaluations)
-async def evaluation(service: CurrentService, workspace: ScannedWorkspace, train_id: Required) -> Response:
+async def evaluation(named: ByRun) -> Response:
     """Each explainer's scores, overall and for each label."""
-    answer = await _ask(service, workspace, train_id, _evaluations)
+    answer = await _ask(named, _evaluations)
     return await json_answer(lambda: answer)
 
 
@@ -219,14 +225,7 @@ def _picture(run: RunData, path: str, kind: ImageType) -> Picture:
 
 @router.get("/image", operation_id="mindinsight_explainer_image", response_class=Response, responses=PICTURE_RESPONSES)
 async def image(
-    request: Request,
-    service: CurrentService,
-    workspace: ScannedWorkspace,
-    train_id: Required,
-    path: Required,
-    kind: Annotated[ImageType, Query(alias="type")],
+    request: Request, named: ByRun, path: Required, kind: Annotated[ImageType, Query(alias="type")]
 ) -> Response:
     """A picture that a record names; or an outcome, named `<sample>_<label>_<layer>.jpg`."""
-    return await picture_answer(
-        request, await _ask(service, workspace, train_id, lambda data: _picture(data, path, kind))
-    )
+    return await picture_answer(request, await _ask(named, lambda data: _picture(data, path, kind)))

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -11,41 +10,29 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
+from tracelens.analysers.mindinsight.tags import STARTED_IN_NAME, Plugins, has_whole_summaries, tags_by_plugin
 from tracelens.analysers.ordering import ordered
-from tracelens.analysers.training.series import all_series
 from tracelens.api.answers import json_answer
 from tracelens.api.dependencies import CurrentService, ScannedWorkspace, Service
 from tracelens.api.many_runs import ask_each
-from tracelens.api.mindinsight.errors import PREFIX, Code, MindInsightError
+from tracelens.api.mindinsight.errors import PREFIX, Code, MindInsightError, mindinsight_router
 from tracelens.api.mindinsight.runs import run_named, train_id_of
-from tracelens.api.mindinsight.training.common import NO_TAG, Paging, Required, base_name, local_time, summary_router
+from tracelens.api.mindinsight.training.common import ByRun, Paging, Required, base_name, local_time
 from tracelens.model.answers.runs import RunInfo
 from tracelens.model.errors import NotFoundError, StillLoadingError, UnreadableError
+from tracelens.model.schemas.mindspore import MINDSPORE_PROFILER
 from tracelens.model.schemas.training import MINDSPORE_EXPLAIN, MINDSPORE_LINEAGE, MINDSPORE_SUMMARY, TENSORBOARD
-from tracelens.store.reader import RunData
-from tracelens.workspace import Run, Workspace
+from tracelens.workspace import Run, RunData, Workspace
 
-router = summary_router(f"{PREFIX}/datavisual")
+router = mindinsight_router(f"{PREFIX}/datavisual")
 
 CacheStatus = Literal["NOT_IN_CACHE", "CACHING", "CACHED"]
 _CACHE_STATUS: dict[str, CacheStatus] = {"queued": "NOT_IN_CACHE", "loading": "CACHING"}
 _SUMMARY_FORMATS = (MINDSPORE_SUMMARY, TENSORBOARD)
-_PROFILE_FORMATS = ("mindspore-profiler", "ascend-framework", "msprof")
-_DAMAGE = ("short_tail", "corrupt_record", "unreadable_record", "unreadable_file", "permission_denied")
-_STARTED = re.compile(r"(?:summary|tfevents)\.(\d{1,10})(?!\d)")
+_PROFILE_FORMATS = (MINDSPORE_PROFILER, "ascend-framework", "msprof")
 # Past this, the list shows a run that is still loading without its tags, as MindInsight does.
 _LIST_WAITS_S = 30
 _LOAD_WAITS_S = 0.05
-
-
-class Plugins(BaseModel):
-    scalar: list[str] = []
-    image: list[str] = []
-    histogram: list[str] = []
-    tensor: list[str] = []
-    graph: list[str] = []
-    optimized_graph: list[str] = []
-    loss_landscape: list[str] = []
 
 
 class PluginsAnswer(BaseModel):
@@ -108,7 +95,7 @@ def newest_first(runs: Sequence[RunInfo]) -> list[RunInfo]:
 
 
 def start_time(file_names: Sequence[str], otherwise: datetime | None) -> str | None:
-    seconds = [int(match[1]) for name in file_names if (match := _STARTED.search(name))]
+    seconds = [int(match[1]) for name in file_names if (match := STARTED_IN_NAME.search(name))]
     return local_time(datetime.fromtimestamp(max(seconds), UTC) if seconds else otherwise)
 
 
@@ -116,19 +103,8 @@ def file_names(run: Run, *formats: str) -> list[str]:
     return [file.name for name in formats for source in run.sources(name) for file in source.files]
 
 
-def _plugins(run: RunData) -> Plugins:
-    tags = {kind: sorted(f"{tag}/{kind}" for tag in all_series(run, kind)) for kind in NO_TAG}
-    graphs = [
-        each.info.source
-        for each in run.recordings
-        if each.info.format == MINDSPORE_SUMMARY and "graph" in each.info.facts
-    ]
-    return Plugins(**tags, graph=graphs, optimized_graph=[f"{name} (optimized)" for name in graphs])
-
-
 def _details(run: RunData) -> tuple[Plugins, bool]:
-    is_damaged = any(notice.code in _DAMAGE and _STARTED.search(notice.file or "") for notice in run.notices)
-    return _plugins(run), not is_damaged
+    return tags_by_plugin(run), has_whole_summaries(run)
 
 
 def _profile_fields(run: Run) -> dict[str, str | None]:
@@ -223,19 +199,15 @@ async def train_job_caches(workspace: ScannedWorkspace, body: CachesRequest) -> 
 
 
 @router.get("/plugins", operation_id="mindinsight_plugins")
-async def plugins(
-    service: CurrentService, workspace: ScannedWorkspace, train_id: Required, manual_update: bool = False
-) -> PluginsAnswer:
+async def plugins(named: ByRun, manual_update: bool = False) -> PluginsAnswer:
     """A run's tags. The run is loaded whatever `manual_update` says."""
-    return PluginsAnswer(plugins=await run_named(workspace, train_id).ask_async(_plugins, service.load_timeout_s))
+    return PluginsAnswer(plugins=await named.ask(tags_by_plugin))
 
 
 @router.get("/single-job", operation_id="mindinsight_single_job")
-async def single_job(
-    service: CurrentService, workspace: ScannedWorkspace, train_id: Required, plugin_name: Required
-) -> SingleJob:
+async def single_job(named: ByRun, plugin_name: Required) -> SingleJob:
     """A run's tags of one kind."""
     if plugin_name not in Plugins.model_fields:
         raise MindInsightError(Code.NO_PLUGIN, f"plugin_name: it is one of {', '.join(Plugins.model_fields)}.")
-    found = await run_named(workspace, train_id).ask_async(_plugins, service.load_timeout_s)
-    return SingleJob(train_jobs=[JobTags(id=train_id, name=train_id, tags=getattr(found, plugin_name))])
+    found = await named.ask(tags_by_plugin)
+    return SingleJob(train_jobs=[JobTags(id=named.train_id, name=named.train_id, tags=getattr(found, plugin_name))])

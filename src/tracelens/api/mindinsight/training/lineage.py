@@ -14,9 +14,16 @@ from tracelens.analysers.training.lineage_search import RunLineage, sortable
 from tracelens.api.answers import json_answer
 from tracelens.api.dependencies import CurrentService, ScannedWorkspace, Service
 from tracelens.api.many_runs import all_lineage
-from tracelens.api.mindinsight.errors import OLD_DATASET_PREFIX, PREFIX, Code, MindInsightError, refused_as
+from tracelens.api.mindinsight.errors import (
+    OLD_DATASET_PREFIX,
+    PREFIX,
+    Code,
+    MindInsightError,
+    mindinsight_router,
+    refused_as,
+)
 from tracelens.api.mindinsight.runs import run_named, train_id_of
-from tracelens.api.mindinsight.training.common import Required, summary_router
+from tracelens.api.mindinsight.training.common import ByRun, Required
 from tracelens.api.mindinsight.training.jobs import newest_first
 from tracelens.api.mindinsight.training.lineage_requests import LineageSearch, Search
 from tracelens.model.queries import Order
@@ -24,9 +31,9 @@ from tracelens.model.tensors import Number
 from tracelens.model.user_data import Tag
 from tracelens.workspace import Workspace
 
-router = summary_router(PREFIX)
-searches = summary_router(PREFIX, Code.LINEAGE_SEARCH)
-old_searches = summary_router(OLD_DATASET_PREFIX, Code.LINEAGE_SEARCH)
+router = mindinsight_router(PREFIX)
+searches = mindinsight_router(PREFIX, Code.LINEAGE_SEARCH)
+old_searches = mindinsight_router(OLD_DATASET_PREFIX, Code.LINEAGE_SEARCH)
 
 _NO_DATASET_MARK = 1
 
@@ -203,18 +210,18 @@ async def update_lineage(
 
 
 @router.get("/datasets/dataset_graph", operation_id="mindinsight_dataset_graph", response_model=DatasetLineage)
-async def dataset_graph(service: CurrentService, workspace: ScannedWorkspace, train_id: Required) -> Response:
+async def dataset_graph(named: ByRun) -> Response:
     """A run's data pipeline; an empty object if it has none, or there is no such run."""
-    if not train_id.startswith("./"):
+    if not named.train_id.startswith("./"):
         raise MindInsightError(Code.PARAMETER_VALUE, "train_id: it is a path that begins with ./")
     try:
-        found = await run_named(workspace, train_id).ask_async(lineage_of, service.load_timeout_s)
+        found = await named.ask(lineage_of)
     except MindInsightError as error:
         if error.code != Code.NO_RUN:
             raise
         found = None
     graph = found.dataset_graph if found else None
-    answer = DatasetLineage(summary_dir=train_id, dataset_graph=graph) if graph else DatasetLineage()
+    answer = DatasetLineage(summary_dir=named.train_id, dataset_graph=graph) if graph else DatasetLineage()
     return await json_answer(lambda: answer, exclude_unset=True)
 
 

@@ -7,6 +7,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
+from tracelens.analysers.mindinsight.buckets import Bucket, bucket_triples
 from tracelens.analysers.training.histograms import HistogramsQuery, histograms
 from tracelens.analysers.training.images import ImageQuery, Picture, logged_image
 from tracelens.analysers.training.scalars import CurveQuery, chosen_series, finite_or_null
@@ -14,13 +15,12 @@ from tracelens.analysers.training.series import Series, Step, logged_at
 from tracelens.api.answers import PICTURE_RESPONSES, json_answer, picture_answer
 from tracelens.api.dependencies import CurrentService, ScannedWorkspace
 from tracelens.api.many_runs import ask_each
-from tracelens.api.mindinsight.errors import PREFIX, Code, MindInsightError
+from tracelens.api.mindinsight.errors import PREFIX, Code, MindInsightError, mindinsight_router
 from tracelens.api.mindinsight.runs import run_named
-from tracelens.api.mindinsight.training.buckets import Bucket, bucket_triples
-from tracelens.api.mindinsight.training.common import Required, absent_as, logged_tag, summary_router, tagged_series
-from tracelens.store.reader import RunData
+from tracelens.api.mindinsight.training.common import ByRun, Required, absent_as, logged_tag, tagged_series
+from tracelens.workspace import RunData
 
-router = summary_router(f"{PREFIX}/datavisual")
+router = mindinsight_router(f"{PREFIX}/datavisual")
 
 _LAST_STEP = -1
 
@@ -75,12 +75,9 @@ def _points(series: Series) -> list[ScalarPoint]:
 
 
 @router.get("/scalar/metadata", operation_id="mindinsight_scalar_metadata", response_model=ScalarMetadata)
-async def scalar_metadata(
-    service: CurrentService, workspace: ScannedWorkspace, train_id: Required, tag: Required
-) -> Response:
+async def scalar_metadata(named: ByRun, tag: Required) -> Response:
     """Every point of a curve. Non-finite values are null."""
-    run = run_named(workspace, train_id)
-    series = await run.ask_async(lambda data: tagged_series(data, tag, "scalar"), service.load_timeout_s)
+    series = await named.ask(lambda data: tagged_series(data, tag, "scalar"))
     return await json_answer(lambda: ScalarMetadata.model_construct(metadatas=_points(series)))
 
 
@@ -112,9 +109,7 @@ async def scalars(
 
 
 @router.get("/histograms", operation_id="mindinsight_histograms", response_model=TaggedHistograms)
-async def tagged_histograms(
-    service: CurrentService, workspace: ScannedWorkspace, train_id: Required, tag: Required
-) -> Response:
+async def tagged_histograms(named: ByRun, tag: Required) -> Response:
     """Every step's histogram, on shared buckets."""
 
     def question(data: RunData) -> TaggedHistograms:
@@ -124,19 +119,16 @@ async def tagged_histograms(
             BucketsAtStep(wall_time=each.wall_time_s, step=each.step, buckets=bucket_triples(found.edges, each.counts))
             for each in found.steps
         ]
-        return TaggedHistograms(train_id=train_id, tag=tag, histograms=steps)
+        return TaggedHistograms(train_id=named.train_id, tag=tag, histograms=steps)
 
-    answer = await run_named(workspace, train_id).ask_async(question, service.load_timeout_s)
+    answer = await named.ask(question)
     return await json_answer(lambda: answer)
 
 
 @router.get("/image/metadata", operation_id="mindinsight_image_metadata", response_model=ImageMetadata)
-async def image_metadata(
-    service: CurrentService, workspace: ScannedWorkspace, train_id: Required, tag: Required
-) -> Response:
+async def image_metadata(named: ByRun, tag: Required) -> Response:
     """Every step that has an image."""
-    run = run_named(workspace, train_id)
-    series = await run.ask_async(lambda data: tagged_series(data, tag, "image"), service.load_timeout_s)
+    series = await named.ask(lambda data: tagged_series(data, tag, "image"))
     return await json_answer(
         lambda: ImageMetadata(
             metadatas=[ImageAtStep(**row, wall_time=logged_at(row)["wall_time_s"]) for _, row in series.rows()]
@@ -147,14 +139,7 @@ async def image_metadata(
 @router.get(
     "/image/single-image", operation_id="mindinsight_single_image", response_class=Response, responses=PICTURE_RESPONSES
 )
-async def single_image(
-    request: Request,
-    service: CurrentService,
-    workspace: ScannedWorkspace,
-    train_id: Required,
-    tag: Required,
-    step: Step,
-) -> Response:
+async def single_image(request: Request, named: ByRun, tag: Required, step: Step) -> Response:
     """The image of a step; of the last, with -1."""
 
     def question(data: RunData) -> Picture:
@@ -163,5 +148,4 @@ async def single_image(
                 data, ImageQuery(tag=logged_tag(tag, "image"), step=None if step == _LAST_STEP else step)
             )
 
-    picture = await run_named(workspace, train_id).ask_async(question, service.load_timeout_s)
-    return await picture_answer(request, picture)
+    return await picture_answer(request, await named.ask(question))

@@ -4,26 +4,24 @@ import math
 from functools import partial
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from tracelens.analysers.tensors.histogram import BinsQuery, TensorHistogram, tensor_histogram
+from tracelens.analysers.mindinsight.buckets import Bucket, on_shared_buckets
+from tracelens.analysers.tensors.histogram import tensor_histogram
 from tracelens.analysers.tensors.slicing import Elements, tensor_slice
 from tracelens.analysers.tensors.statistics import TensorStatistics, tensor_statistics
-from tracelens.analysers.training.histograms import Buckets, shared_edges
 from tracelens.analysers.training.series import Series, Step, logged_at
 from tracelens.analysers.training.tensors import LoggedTensor
 from tracelens.api.answers import json_answer
 from tracelens.api.dependencies import CurrentService, ScannedWorkspace
-from tracelens.api.mindinsight.errors import PREFIX, Code, MindInsightError
+from tracelens.api.mindinsight.errors import PREFIX, Code, MindInsightError, mindinsight_router
 from tracelens.api.mindinsight.runs import run_named
-from tracelens.api.mindinsight.training.buckets import Bucket, bucket_triples
-from tracelens.api.mindinsight.training.common import Required, absent_as, summary_router, tagged_series
+from tracelens.api.mindinsight.training.common import Required, absent_as, tagged_series
 from tracelens.model.tensors import MAX_SLICE_ELEMENTS, Dims, parse_dims
-from tracelens.store.reader import RunData
+from tracelens.workspace import RunData
 
-router = summary_router(f"{PREFIX}/datavisual")
+router = mindinsight_router(f"{PREFIX}/datavisual")
 
 _NON_FINITE = {"NaN": "NAN", "Infinity": "INF", "-Infinity": "-INF"}
 
@@ -126,24 +124,11 @@ def _with_data(series: Series, step: int, dims: str) -> TensorAtStep:
 
 
 def _with_histograms(series: Series) -> list[TensorAtStep]:
-    """Each tensor is read once, into bins of its own, and those are shared out as logged histograms are."""
     own = [(row, tensor_histogram(LoggedTensor.fetched(recording, row).values)) for recording, row in series.rows()]
-    statistics = [histogram.statistics for _, histogram in own]
-    edges = shared_edges(
-        min((each.min for each in statistics if each.min is not None), default=None),
-        max((each.max for each in statistics if each.max is not None), default=None),
-        max(each.finite_count for each in statistics),
-        BinsQuery(),
-    )
-
-    def triples(histogram: TensorHistogram) -> list[Bucket]:
-        buckets = {"lefts": histogram.edges[:-1], "rights": histogram.edges[1:], "counts": histogram.counts}
-        spread = Buckets.of(buckets | dict(histogram.statistics)).spread_over(np.asarray(edges))
-        return bucket_triples(edges.tolist(), spread[1:-1].tolist())
-
+    shared = on_shared_buckets([histogram for _, histogram in own])
     return [
-        _at_step(row, statistics=_statistics(each.statistics, each.statistics), histogram_buckets=triples(each))
-        for row, each in own
+        _at_step(row, statistics=_statistics(each.statistics, each.statistics), histogram_buckets=buckets)
+        for (row, each), buckets in zip(own, shared, strict=True)
     ]
 
 

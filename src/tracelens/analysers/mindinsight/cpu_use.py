@@ -1,28 +1,14 @@
 """CPU use while the dataset pipeline ran, by step."""
 
 from statistics import fmean
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from fastapi import Response
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.input_pipeline import NO_PIPELINE, batch_of_cpu_samples
-from tracelens.api.mindinsight.errors import Code, MindInsightError, refused_as
-from tracelens.api.mindinsight.profile.folders import ByProfile, Folder, profile_router
-from tracelens.api.mindinsight.profile.search import DeviceBody, StepId
+from tracelens.analysers.mindinsight.folders import FilterError, Folder
 from tracelens.model.errors import NotRecordedError
-
-router = profile_router()
-
-
-class StepRange(BaseModel):
-    start_step: StepId = Field(default=1, ge=1)
-    end_step: StepId | None = Field(default=None, description="Default: the last.")
-
-
-class CpuSearch(DeviceBody):
-    filter_condition: Annotated[StepRange, refused_as(Code.FILTER_CONDITION, "filter_condition")] = StepRange()
 
 
 class Series(BaseModel):
@@ -51,23 +37,16 @@ class CpuUtilisation(BaseModel):
     op_info: OperatorsUse
 
 
-@router.post("/minddata-cpu-utilization-summary", operation_id="mindinsight_cpu_use", response_model=CpuUtilisation)
-async def cpu_utilization_summary(named: ByProfile, search: CpuSearch | None = None) -> Response:
-    """The samples of the host, the process and each dataset operator in a range of steps."""
-    return await named.answer(lambda folder: _summary(folder, search or CpuSearch()))
-
-
-def _summary(folder: Folder, search: CpuSearch) -> CpuUtilisation:
-    recording = folder.recording(search.rank, "cpu_sampling")
+def cpu_utilisation(folder: Folder, rank: int, start: int, end: int | None) -> CpuUtilisation:
+    recording = folder.recording(rank, "cpu_sampling")
     if not recording or not recording.has("host_queue"):
-        raise NotRecordedError(f"Device {search.rank} has no CPU samples with batches among its {NO_PIPELINE}")
-    wanted = search.filter_condition
+        raise NotRecordedError(f"Device {rank} has no CPU samples with batches among its {NO_PIPELINE}")
     last = max(row["batch"] for row in recording.rows("host_queue"))
-    end = last if wanted.end_step is None else wanted.end_step
-    if wanted.start_step > min(end, last):
-        raise MindInsightError(Code.FILTER_CONDITION, f"start_step is after end_step, or after the last step, {last}.")
+    end = last if end is None else end
+    if start > min(end, last):
+        raise FilterError(f"start_step is after end_step, or after the last step, {last}.")
     batches = batch_of_cpu_samples(recording)
-    samples = np.flatnonzero((batches >= wanted.start_step) & (batches <= end)).tolist()
+    samples = np.flatnonzero((batches >= start) & (batches <= end)).tolist()
     groups: dict[Any, dict[str, Series]] = {"device": {}, "process": {}}
     for row in recording.rows("cpu_series"):
         key = row["operator"] if row["scope"] == "operator" else row["scope"]

@@ -1,17 +1,10 @@
 """The operator tables. Times are microseconds."""
 
 import json
-from typing import Annotated
 
-from fastapi import Response
-from pydantic import AfterValidator, Field, StrictStr
-
-from tracelens.analysers.mindinsight.listings import operator_listing
-from tracelens.api.mindinsight.errors import Code, MindInsightError, refused_as
-from tracelens.api.mindinsight.profile.folders import ByProfile, Folder, profile_router
-from tracelens.api.mindinsight.profile.search import NO_VALUE, Row, Table, TableSearch
-
-router = profile_router()
+from tracelens.analysers.mindinsight.folders import Folder
+from tracelens.analysers.mindinsight.listings import Row, operator_listing
+from tracelens.analysers.mindinsight.units import NO_VALUE, Listing
 
 _FLOPS = {
     f"{title} {unit})": f"{unit}_{figure}"
@@ -19,7 +12,7 @@ _FLOPS = {
     for title, figure in (("MFLOPs(10^6", "amount"), ("GFLOPS(10^9", "rate"))
 }
 # For each table: the listing that it shows, and its columns as `title=field`.
-_TABLES = {
+TABLES = {
     "aicore_type": (
         "aicore_type",
         "kernel_type=type total_time=total execution_frequency=count total_percent=percent avg_time=mean",
@@ -63,45 +56,22 @@ _TABLES = {
         "op_name=short_name op_type=type avg_execution_time=mean subgraph=subgraph full_op_name=name",
     ),
 }
-_ALIASES = {"op_type": "kernel_type", "percent": "total_percent", "total_percent": "percent"}
 
 
-def _known_table(name: str) -> str:
-    if name not in _TABLES:
-        raise ValueError(f"this table is not supported; there are {', '.join(_TABLES)}")
-    return name
-
-
-class OperatorSearch(TableSearch):
-    op_type: Annotated[StrictStr, AfterValidator(_known_table), refused_as(Code.OP_TYPE, "op_type")] = Field(
-        default="", description=f"Required: {', '.join(_TABLES)}."
-    )
-
-
-@router.post("/ops/search", operation_id="mindinsight_search_operators", response_model=Table)
-async def search_operators(named: ByProfile, search: OperatorSearch | None = None) -> Response:
-    """One of the tables of operators and their types. Shares are computed from the times."""
-    if search is None or not search.op_type:
-        raise MindInsightError(Code.OP_TYPE, f"The body needs an op_type: {', '.join(_TABLES)}.")
-    return await named.answer(lambda folder: _table(folder, search))
-
-
-def _table(folder: Folder, search: OperatorSearch) -> Table:
-    listing, layout = _TABLES[search.op_type]
+def operator_table(folder: Folder, rank: int, name: str) -> Listing:
+    """Shares are computed from the times."""
+    listing, layout = TABLES[name]
     fields = dict(column.split("=") for column in layout.split())
-    listed = operator_listing(folder.run.ranks.get(search.rank, []), listing)
+    listed = operator_listing(folder.run.ranks.get(rank, []), listing)
     everything = sum(row["total_ns"] for row in listed)
     rows = [row | _figures(row, everything) for row in listed]
-    hidden = []
-    if search.op_type == "aicore_detail":
+    if name == "aicore_detail":
         fields |= _FLOPS | {"op_info": "tensors"}
-        _add_flops(folder, search.rank, rows)
-        flags = {"op_name": "is_display_full_op_name", "op_info": "is_display_detail"}
-        hidden = [title for title, flag in flags.items() if not search.flag(flag, True)]
+        _add_flops(folder, rank, rows)
         for row in rows:
             row["tensors"] = json.loads(row.get("tensors") or "{}")
     titled = [{title: row.get(field) for title, field in fields.items()} for row in rows]
-    return search.table(titled, list(fields), hidden, _ALIASES)
+    return Listing(list(fields), titled)
 
 
 def _figures(row: Row, everything_ns: int) -> Row:

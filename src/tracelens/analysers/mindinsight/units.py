@@ -1,8 +1,18 @@
-"""MindInsight's units."""
+"""MindInsight's units, and the form of its tables."""
+
+from typing import Any, NamedTuple
 
 # The number of the step that stands for the mean of all.
 MEAN = 0
+NO_VALUE = "-"
 GIB = 2**30
+
+
+class Listing(NamedTuple):
+    """A table that a request can filter and sort by the titles of its columns."""
+
+    titles: list[str]
+    rows: list[dict[str, Any]]
 
 
 def ms(nanoseconds: float | None, decimals: int = 6) -> float | None:

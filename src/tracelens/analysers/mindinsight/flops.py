@@ -1,19 +1,12 @@
 """FLOPs (millions of operations in a step) and FLOPS (10^9 a second)."""
 
 from collections import Counter
-from itertools import count
-from typing import Any
 
-from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from tracelens.analysers.cluster.flop_groups import FlopGroupsQuery, flop_groups
+from tracelens.analysers.cluster.flop_groups import work_of
 from tracelens.analysers.cluster.flops import flops_of
-from tracelens.api.mindinsight.profile.folders import ByTrainId, DeviceId, Folder, profile_router
-
-router = profile_router()
-
-_PAGE = 1000
+from tracelens.analysers.mindinsight.folders import Folder
 
 
 class FlopsOfRank(BaseModel):
@@ -46,26 +39,9 @@ class Scopes(BaseModel):
     max_scope_num: int = 0
 
 
-@router.get("/flops-summary", operation_id="mindinsight_flops_summary", response_model=dict[str, float | None])
-async def flops_summary(named: ByTrainId, device_id: DeviceId = 0) -> Response:
+def flops_summary(folder: Folder, rank: int) -> dict[str, float | None]:
     """Amount, rate and utilisation in percent. Empty without FLOPs."""
-    return await named.answer(lambda folder: _summary(folder, device_id))
-
-
-@router.get("/flops-scope", operation_id="mindinsight_flops_scope", response_model=Scopes)
-async def flops_scope(named: ByTrainId, device_id: DeviceId = 0) -> Response:
-    """Amounts down the tree of scopes. Empty without FLOPs."""
-    return await named.answer(lambda folder: _scopes(folder, device_id))
-
-
-@router.get("/cluster-flops", operation_id="mindinsight_cluster_flops", response_model=list[FlopsOfRank])
-async def cluster_flops(named: ByTrainId) -> Response:
-    """The summary of every rank that has one."""
-    return await named.answer(_cluster)
-
-
-def _summary(folder: Folder, rank: int) -> dict[str, Any]:
-    written: dict[str, Any] | None = folder.document(rank, "flops_summary")
+    written: dict[str, float | None] | None = folder.document(rank, "flops_summary")
     if written or not folder.is_other_format(rank) or not (counted := flops_of(folder.run, rank)):
         return written or {}
     return {
@@ -75,8 +51,9 @@ def _summary(folder: Folder, rank: int) -> dict[str, Any]:
     }
 
 
-def _cluster(folder: Folder) -> list[FlopsOfRank]:
-    summaries = {rank: summary for rank in folder.run.ranks if (summary := _summary(folder, rank))}
+def flops_of_ranks(folder: Folder) -> list[FlopsOfRank]:
+    """The summary of every rank that has one."""
+    summaries = {rank: summary for rank in folder.run.ranks if (summary := flops_summary(folder, rank))}
     amounts = {
         rank: summary.get("FLOPs") or (summary.get("cube_FLOPs") or 0) + (summary.get("vec_FLOPs") or 0)
         for rank, summary in summaries.items()
@@ -90,23 +67,20 @@ def _cluster(folder: Folder) -> list[FlopsOfRank]:
     ]
 
 
-def _scopes(folder: Folder, rank: int) -> Scopes:
+def flops_by_scope(folder: Folder, rank: int) -> Scopes:
+    """Amounts down the tree of scopes. Empty without FLOPs."""
     if written := folder.document(rank, "flops_scope"):
         return Scopes.model_validate(written)
     if not folder.is_other_format(rank) or not (counted := flops_of(folder.run, rank)) or not counted.total:
         return Scopes()
     amounts: Counter[tuple[str, ...]] = Counter()
-    for offset in count(step=_PAGE):
-        page = flop_groups(folder.run, FlopGroupsQuery(rank=rank, by="scope", depth=100, limit=_PAGE, offset=offset))
-        for group in page.items:
-            path = tuple((group.name or "Default").split("/"))
-            amounts.update({path[:depth]: group.flops for depth in range(1, len(path) + 1)})
-        if offset + _PAGE >= page.total:
-            break
+    for work in work_of(folder.run.ranks[rank]):
+        path = tuple((work.scope or "Default").split("/"))
+        amounts.update({path[:depth]: work.flops for depth in range(1, len(path) + 1)})
     scale = counted.per_step / counted.total / 1e6
     links = [
         ScopeLink(source="/".join(path[:-1]) or "Total", target="/".join(path), value=amount * scale)
-        for path, amount in amounts.items()
+        for path, amount in amounts.most_common()
     ]
     nodes = [ScopeName(name=name) for name in ("Total", *(link.target for link in links))]
     return Scopes(data=ScopeTree(nodes=nodes, links=links), max_scope_num=max(map(len, amounts), default=0) + 1)

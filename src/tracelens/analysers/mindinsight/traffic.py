@@ -3,12 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 from tracelens.analysers.cluster.links import links_in_step, links_of
-from tracelens.api.mindinsight.errors import Code, MindInsightError
-from tracelens.api.mindinsight.profile.folders import Folder
-from tracelens.api.mindinsight.profile.units import MEAN
+from tracelens.analysers.mindinsight.folders import (
+    Folder,
+    NoStepError,
+)
+from tracelens.analysers.mindinsight.units import MEAN
+from tracelens.analysers.ordering import ordered
 from tracelens.model.columns import ints
 from tracelens.store.reader import Recording
 
@@ -59,7 +63,7 @@ def steps_by_rank(folder: Folder) -> dict[int, set[int]]:
 def costs_by_rank(folder: Folder, step: int, *, with_operators: bool) -> dict[int | None, Costs]:
     """Ranks that lack the step are left out. None holds the links whose sender is not among the ranks."""
     if step != MEAN and not any(step in steps for steps in steps_by_rank(folder).values()):
-        raise MindInsightError(Code.NO_STEP, f"No rank has communication data for step {step}.")
+        raise NoStepError(f"No rank has communication data for step {step}.")
     if reported := folder.of_each_rank("reported_communication"):
         ranks = _ranks_at(folder)
         found = {
@@ -75,7 +79,7 @@ def costs_by_rank(folder: Folder, step: int, *, with_operators: bool) -> dict[in
         of_sender = costs.setdefault(sender if sender in folder.run.ranks else None, {None: Cost()})
         means = link.bytes / link.steps, link.time_ns / link.steps
         of_sender[None].links.append(LinkCost(link.src, link.dst, link.transport, *means))
-    return dict(sorted(costs.items(), key=lambda item: (item[0] is None, item[0])))
+    return dict(ordered(costs.items(), itemgetter(0)))
 
 
 def _reported(recording: Recording, step: int, ranks: dict[int, int] | None, with_operators: bool) -> Costs:

@@ -1,28 +1,24 @@
 """The queues between the dataset pipeline and the device."""
 
 from statistics import fmean
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.input_pipeline import InputPipeline, QueueUse, batch_durations, input_pipeline_of
-from tracelens.api.mindinsight.profile.folders import ByProfile, DeviceId, Folder, profile_router
+from tracelens.analysers.mindinsight.folders import Folder
 from tracelens.model.columns import ints
 
-router = profile_router()
-
 EMPTY_PERCENT = 30
-QueueName = Annotated[
-    Literal["get_next", "device_queue"], Query(alias="type", description="On the device, or on the host.")
-]
+QueueName = Literal["get_next", "device_queue"]
+_QueueCounts = dict[Literal["empty_queue", "full_queue"], int | None]
 _SERIES = {"total": "avg_cost", "push": "push_cost", "get": "get_cost"}
 
 
 class QueueInfo(BaseModel):
     size: int
     info: dict[Literal["queue"], list[int]]
-    summary: dict[Literal["queue_summary"], dict[Literal["empty_queue", "full_queue"], int | None]]
+    summary: dict[Literal["queue_summary"], _QueueCounts]
 
 
 class QueueTimes(BaseModel):
@@ -51,34 +47,16 @@ class ProcessSummary(BaseModel):
     fpbp: QueueStage | None = None
 
 
-@router.get("/queue_info", operation_id="mindinsight_queue_info", response_model=QueueInfo)
-async def queue_info(named: ByProfile, device_id: DeviceId, queue: QueueName) -> Response:
-    """A queue's fill at each batch."""
-
-    def info(folder: Folder) -> QueueInfo:
-        table = "host_queue" if queue == "device_queue" else "device_queue"
-        use: QueueUse | None = getattr(pipeline_of(folder, device_id), table, None)
-        counts = {"empty_queue": use.empty_samples if use else None}
-        if queue == "device_queue":
-            counts["full_queue"] = use.full_samples if use else None
-        fills = [row["fill"] for row in folder.rows(device_id, table)]
-        return QueueInfo.model_validate(
-            {"size": len(fills), "info": {"queue": fills}, "summary": {"queue_summary": counts}}
-        )
-
-    return await named.answer(info)
-
-
-@router.get("/minddata_op", operation_id="mindinsight_minddata_op", response_model=QueueTimes)
-async def minddata_op(named: ByProfile, device_id: DeviceId, queue: QueueName) -> Response:
-    """The time taken to get and push each batch."""
-    return await named.answer(lambda folder: (_get_next if queue == "get_next" else _host_times)(folder, device_id))
-
-
-@router.get("/process_summary", operation_id="mindinsight_process_summary", response_model=ProcessSummary)
-async def process_summary(named: ByProfile, device_id: DeviceId) -> Response:
-    """The stage of feeding the device that needs attention."""
-    return await named.answer(lambda folder: _process_summary(pipeline_of(folder, device_id)))
+def queue_fills(folder: Folder, rank: int, queue: QueueName) -> QueueInfo:
+    """What MindInsight calls the device queue is the host's."""
+    table = "host_queue" if queue == "device_queue" else "device_queue"
+    use: QueueUse | None = getattr(pipeline_of(folder, rank), table, None)
+    counts: _QueueCounts = {"empty_queue": use.empty_samples if use else None}
+    if queue == "device_queue":
+        counts["full_queue"] = use.full_samples if use else None
+    recording = folder.recording(rank, table)
+    fills = recording.table(table)["fill"].to_pylist() if recording else []
+    return QueueInfo(size=len(fills), info={"queue": fills}, summary={"queue_summary": counts})
 
 
 def pipeline_of(folder: Folder, rank: int) -> InputPipeline | None:
@@ -91,14 +69,14 @@ def starved_stage(host: QueueUse, device: QueueUse | None) -> str | None:
     return "data_transmission" if device and device.empty_samples else None
 
 
-def _get_next(folder: Folder, rank: int) -> QueueTimes:
+def get_next_times(folder: Folder, rank: int) -> QueueTimes:
     recording = folder.recording(rank, "device_queue")
     times: list[float] = (ints(recording.table("device_queue")["duration_ns"]) / 1e6).tolist() if recording else []
     mean = str(fmean(times)) if times else None
     return QueueTimes(size=len(times), info={"get_next": times}, summary={"time_summary": {"avg_cost": mean}})
 
 
-def _host_times(folder: Folder, rank: int) -> QueueTimes:
+def host_times(folder: Folder, rank: int) -> QueueTimes:
     recording = folder.recording(rank, "batch_times")
     times: dict[str, list[float]] = {
         part: (batch_durations(recording, part) / 1e6).tolist() if recording else [] for part in _SERIES
@@ -110,7 +88,8 @@ def _host_times(folder: Folder, rank: int) -> QueueTimes:
     )
 
 
-def _process_summary(pipeline: InputPipeline | None) -> ProcessSummary:
+def process_summary(folder: Folder, rank: int) -> ProcessSummary:
+    pipeline = pipeline_of(folder, rank)
     if not pipeline or not (host := pipeline.host_queue):
         return ProcessSummary()
     device = pipeline.device_queue
@@ -125,6 +104,7 @@ def _process_summary(pipeline: InputPipeline | None) -> ProcessSummary:
             "summary": {"empty_batch_count": device.empty_samples, "total_batch": device.samples}
         }
     warned = starved_stage(host, device) or "device_queue_warning"
-    for stage in ("data_process", "device_queue_warning", *(("data_transmission", "get_next") if device else ["fpbp"])):
+    later_stages = ["data_transmission", "get_next"] if device else ["fpbp"]
+    for stage in ("data_process", "device_queue_warning", *later_stages):
         summary[stage] = {"status": "warning" if stage == warned else "normal"}
     return ProcessSummary.model_validate(summary)

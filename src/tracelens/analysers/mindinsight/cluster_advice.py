@@ -5,16 +5,13 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any, TypeVar
 
-from fastapi import Response
 from pydantic import BaseModel
 
-from tracelens.api.mindinsight.profile.cluster_steps import PIPELINE_PARALLEL, parallel_mode, stage_of, stage_row
-from tracelens.api.mindinsight.profile.folders import ByTrainId, Folder, profile_router
-from tracelens.api.mindinsight.profile.step_trace import step_row
-from tracelens.api.mindinsight.profile.traffic import LinkCost, costs_by_rank
-from tracelens.api.mindinsight.profile.units import MEAN
-
-router = profile_router()
+from tracelens.analysers.mindinsight.cluster_steps import PIPELINE_PARALLEL, parallel_mode, stage_of, stage_row
+from tracelens.analysers.mindinsight.folders import Folder
+from tracelens.analysers.mindinsight.step_trace import step_phases
+from tracelens.analysers.mindinsight.traffic import LinkCost, costs_by_rank
+from tracelens.analysers.mindinsight.units import MEAN
 
 Key = TypeVar("Key")
 
@@ -54,19 +51,14 @@ class ClusterAdvice(BaseModel):
     parallel_strategy: dict[str, StrategyAdvice] = {}
 
 
-@router.get("/summary/cluster-propose", operation_id="mindinsight_cluster_propose", response_model=ClusterAdvice)
-async def cluster_propose(named: ByTrainId) -> Response:
+def cluster_advice(folder: Folder) -> ClusterAdvice:
     """Advice from the mean step. Empty without MindSpore's cluster_analyse files."""
-    return await named.answer(_advice)
-
-
-def _advice(folder: Folder) -> ClusterAdvice:
     if not folder.of_each_rank("stage_times"):
         return ClusterAdvice()
     intervals = {
-        rank: row["interval_ns"] / 1e6
+        rank: row.interval_ns / 1e6
         for rank, recording in folder.of_each_rank("step_phases").items()
-        if (row := step_row(recording, MEAN)) and row["interval_ns"] is not None
+        if (row := step_phases(recording, MEAN)) and row.interval_ns is not None
     }
     advice: dict[str, Any] = {"cluster_link": _slow_links(folder), "parallel_strategy": _strategy(folder)}
     if late := _outlier(intervals, _ABOVE):
@@ -81,9 +73,9 @@ def _outlier(values: Mapping[Key, float], direction: int) -> tuple[Key, dict[str
         return None
     worst = max(values, key=lambda key: direction * values[key])
     percent = direction * (values[worst] - mean) / mean * 100
-    return (
-        (worst, {"val": round(values[worst], 4), "percent": round(percent, 2)}) if percent > _OUTLIER_PERCENT else None
-    )
+    if percent <= _OUTLIER_PERCENT:
+        return None
+    return worst, {"val": round(values[worst], 4), "percent": round(percent, 2)}
 
 
 def _reported_flops(folder: Folder, column: str, unit: float) -> dict[int, float]:

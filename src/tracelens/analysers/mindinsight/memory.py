@@ -1,9 +1,7 @@
 """Graph memory, in GiB."""
 
 import json
-from typing import Annotated, Literal
 
-from fastapi import Query, Response
 from pydantic import BaseModel, Field, JsonValue
 
 from tracelens.analysers.memory.graph import (
@@ -16,16 +14,11 @@ from tracelens.analysers.memory.graph import (
     tensors_at,
 )
 from tracelens.analysers.memory.pools import pools_of
-from tracelens.analysers.rows import first_known
-from tracelens.api.mindinsight.errors import Code, refused_as
-from tracelens.api.mindinsight.profile.folders import ByDir, ByTrainId, DeviceId, Folder, profile_router
-from tracelens.api.mindinsight.profile.units import GIB, gib
+from tracelens.analysers.mindinsight.folders import Folder
+from tracelens.analysers.mindinsight.units import GIB, gib
+from tracelens.analysers.rows import device_of
 from tracelens.model.errors import NotRecordedError
 from tracelens.store.reader import Recording
-
-router = profile_router()
-
-OnlyAscend = Literal["ascend"]
 
 
 class Totals(BaseModel):
@@ -61,6 +54,9 @@ class GraphDetails(BaseModel):
     nodes: list[Node]
 
 
+DetailsByGraph = dict[str, GraphDetails]
+
+
 class Breakdown(BaseModel):
     tensor_name: str | None
     tensor_id: int
@@ -84,48 +80,21 @@ class RankPeak(BaseModel):
     peak_mem: float | None
 
 
-@router.get("/memory-summary", operation_id="mindinsight_memory_summary", response_model=GraphMemoryUse)
-async def memory_summary(named: ByDir, device_id: DeviceId = 0, device_type: OnlyAscend = "ascend") -> Response:
-    """Capacity, peak and static memory."""
-
-    def summary(folder: Folder) -> GraphMemoryUse:
-        if totals := _totals(folder, device_id):
-            return GraphMemoryUse(summary=totals)
-        if any(row["listing"] == "cpu_type" for row in folder.rows(device_id, "reported_operators")):
-            return GraphMemoryUse(is_heterogeneous=True)
-        raise NotRecordedError(f"Device {device_id} has no {NO_GRAPH_MEMORY}")
-
-    return await named.answer(summary)
+def memory_use(folder: Folder, rank: int) -> GraphMemoryUse:
+    if totals := _totals(folder, rank):
+        return GraphMemoryUse(summary=totals)
+    if any(row["listing"] == "cpu_type" for row in folder.rows(rank, "reported_operators")):
+        return GraphMemoryUse(is_heterogeneous=True)
+    raise NotRecordedError(f"Device {rank} has no {NO_GRAPH_MEMORY}")
 
 
-@router.get("/memory-graphics", operation_id="mindinsight_memory_graphics", response_model=dict[str, GraphDetails])
-async def memory_graphics(named: ByDir, device_id: DeviceId = 0, device_type: OnlyAscend = "ascend") -> Response:
-    """Memory at every node, by graph."""
-    return await named.answer(lambda folder: _details(_with_graphs(folder, device_id)))
-
-
-@router.get("/memory-breakdowns", operation_id="mindinsight_memory_breakdowns", response_model=Breakdowns)
-async def memory_breakdowns(
-    named: ByDir,
-    device_id: DeviceId = 0,
-    device_type: OnlyAscend = "ascend",
-    graph_id: Annotated[int, refused_as(Code.PARAMETER_VALUE, "graph_id")] = 0,
-    node_id: Annotated[int, Query(ge=0, lt=2**53)] = 0,
-) -> Response:
-    """The nodes' outputs that are alive at one node."""
-    return await named.answer(lambda folder: _breakdowns(_with_graphs(folder, device_id), graph_id, node_id))
-
-
-@router.get("/cluster-peak-memory", operation_id="mindinsight_cluster_peak_memory", response_model=list[RankPeak])
-async def cluster_peak_memory(named: ByTrainId) -> Response:
+def peaks_of_ranks(folder: Folder) -> list[RankPeak]:
     """The peak of every rank that has memory data."""
-    return await named.answer(
-        lambda folder: [
-            RankPeak(rank_id=rank, capacity=totals.capacity, peak_mem=totals.peak_mem)
-            for rank in folder.run.ranks
-            if (totals := _totals(folder, rank))
-        ]
-    )
+    return [
+        RankPeak(rank_id=rank, capacity=totals.capacity, peak_mem=totals.peak_mem)
+        for rank in folder.run.ranks
+        if (totals := _totals(folder, rank))
+    ]
 
 
 def _totals(folder: Folder, rank: int) -> Totals | None:
@@ -141,7 +110,7 @@ def _totals(folder: Folder, rank: int) -> Totals | None:
         return None
     pool = pools_of(folder.run, rank)[0]
     return Totals(
-        capacity=gib(first_known(folder.run.ranks[rank], "device", "memory_bytes")),
+        capacity=gib(device_of(folder.run.ranks[rank]).memory_bytes),
         allocations=None,
         deallocations=None,
         peak_mem=gib(pool.peak_allocated_bytes or pool.peak_reserved_bytes),
@@ -155,8 +124,9 @@ def _with_graphs(folder: Folder, rank: int) -> Recording:
     raise NotRecordedError(f"Device {rank} has no {NO_GRAPH_MEMORY}")
 
 
-def _details(recording: Recording) -> dict[str, GraphDetails]:
-    details = {}
+def details(folder: Folder, rank: int) -> DetailsByGraph:
+    recording = _with_graphs(folder, rank)
+    by_graph = {}
     for graph in graphs_of(recording):
         rows = nodes_of(recording, graph.graph).to_pylist()
         nodes = [
@@ -172,7 +142,7 @@ def _details(recording: Recording) -> dict[str, GraphDetails]:
             )
             for row in rows
         ]
-        details[str(graph.graph)] = GraphDetails(
+        by_graph[str(graph.graph)] = GraphDetails(
             graph_id=graph.graph,
             static_mem=graph.static_bytes / GIB,
             fp_start=graph.forward_start_node,
@@ -180,10 +150,11 @@ def _details(recording: Recording) -> dict[str, GraphDetails]:
             lines=[row["used_bytes"] / GIB for row in rows],
             nodes=nodes,
         )
-    return details
+    return by_graph
 
 
-def _breakdowns(recording: Recording, graph_id: int, node_id: int) -> Breakdowns:
+def breakdowns(folder: Folder, rank: int, graph_id: int, node_id: int) -> Breakdowns:
+    recording = _with_graphs(folder, rank)
     graph = chosen_graph(recording, graph_id)
     node = chosen_node(recording, graph.graph, node_id)
     return Breakdowns(

@@ -1,15 +1,23 @@
-"""Links, and each rank's communication."""
+"""The routes about all devices of a profile."""
 
 from typing import Annotated
 
 from fastapi import Response
 from pydantic import BaseModel, Field, StrictStr
 
+from tracelens.analysers.mindinsight.cluster_advice import cluster_advice
+from tracelens.analysers.mindinsight.cluster_steps import COLUMNS, DATA_PARALLEL, PIPELINE_PARALLEL, step_of_ranks
+from tracelens.analysers.mindinsight.flops import flops_of_ranks
+from tracelens.analysers.mindinsight.folders import (
+    USUAL_FOLDER,
+    Folder,
+)
+from tracelens.analysers.mindinsight.memory import peaks_of_ranks
+from tracelens.analysers.mindinsight.traffic import Cost, Costs, costs_by_rank, steps_by_rank
+from tracelens.analysers.mindinsight.units import MEAN, ms
 from tracelens.api.mindinsight.errors import Code, refused_as
-from tracelens.api.mindinsight.profile.folders import ByTrainId, Folder, profile_router
+from tracelens.api.mindinsight.profile.folders import ByProfile, ByTrainId, profile_router, serve
 from tracelens.api.mindinsight.profile.search import Search, StepId
-from tracelens.api.mindinsight.profile.traffic import Cost, Costs, costs_by_rank, steps_by_rank
-from tracelens.api.mindinsight.profile.units import MEAN, ms
 
 router = profile_router()
 
@@ -21,6 +29,17 @@ _LINK_COLUMNS = ("src_dst", "link_type", "communication_cost", "communication_si
 _COST_COLUMNS = ("rank_id", "communication_cost", "wait_cost")
 
 
+class Devices(BaseModel):
+    device_list: list[str]
+    profiler_mode: str = Field(description="graph or pynative; empty if it was not recorded.")
+
+
+class ProfileInfo(BaseModel):
+    state: bool = Field(description="Always true: every version is read.")
+    ms: str = Field(description="The version of MindSpore; empty if it was not recorded.")
+    mi: str = Field(description="The version of MindInsight whose routes these are.")
+
+
 class StepFilter(BaseModel):
     step_id: StepId = Field(default=MEAN, description="0 is the mean of all steps.")
 
@@ -29,6 +48,14 @@ class LinkFilter(StepFilter):
     src_rank: RankText | None = None
     dst_rank: RankText | None = None
     link_type: Annotated[StrictStr, Field(pattern=r"^[A-Za-z0-9_ ]{0,40}$")] | None = None
+
+
+class StageFilter(StepFilter):
+    stage_id: StepId = Field(default=0, description="From 1; 0 is all stages.")
+
+
+class StepSearch(Search):
+    filter_condition: Annotated[StageFilter, refused_as(Code.FILTER_CONDITION, "filter_condition")] = StageFilter()
 
 
 class LinkSearch(Search):
@@ -57,10 +84,48 @@ class ClusterCommunication(BaseModel):
     total_step_num: int
 
 
+class RankStep(BaseModel):
+    rank_id: int
+    profiler_dir: str
+    step_trace_info: list[float | None] = Field(default=[], description=", ".join(COLUMNS[DATA_PARALLEL]))
+    step_bottleneck_info: list[float | None] = Field(default=[], description=", ".join(COLUMNS[PIPELINE_PARALLEL]))
+
+
+class ClusterSteps(BaseModel):
+    info: list[RankStep]
+    size: int
+    stage_num: int
+    total_step_num: str
+    parallel_mode: str = Field(serialization_alias="parallel-mode")
+
+
+def devices(folder: Folder) -> Devices:
+    """The ranks that have any data."""
+    return Devices(device_list=list(map(str, folder.run.ranks)), profiler_mode=folder.fact("mode"))
+
+
+def profile_info(folder: Folder) -> ProfileInfo:
+    """The version that wrote the profile."""
+    return ProfileInfo(state=True, ms=folder.fact("mindspore_version"), mi="2.3.1")
+
+
+serve(router, "/devices", "mindinsight_devices", ByProfile, devices)
+serve(router, "/profile_info", "mindinsight_profile_info", ByProfile, profile_info)
+serve(router, "/summary/cluster-propose", "mindinsight_cluster_propose", ByTrainId, cluster_advice)
+serve(router, "/cluster-peak-memory", "mindinsight_cluster_peak_memory", ByTrainId, peaks_of_ranks)
+serve(router, "/cluster-flops", "mindinsight_cluster_flops", ByTrainId, flops_of_ranks)
+
+
+@router.post("/cluster-step-trace-summary", operation_id="mindinsight_cluster_steps", response_model=ClusterSteps)
+async def cluster_step_trace_summary(named: ByTrainId, search: StepSearch | None = None) -> Response:
+    """The phases of a data-parallel job's step; for other jobs, its computation and exposed communication."""
+    return await named.answer(_steps, search or StepSearch())
+
+
 @router.post("/search-cluster-link", operation_id="mindinsight_search_cluster_link", response_model=ClusterLinks)
 async def search_cluster_link(named: ByTrainId, search: LinkSearch | None = None) -> Response:
     """Each link's time in ms, size in kB, and bandwidth, which is size over time."""
-    return await named.answer(lambda folder: _links(folder, search or LinkSearch()))
+    return await named.answer(_links, search or LinkSearch())
 
 
 @router.post(
@@ -70,7 +135,21 @@ async def search_cluster_link(named: ByTrainId, search: LinkSearch | None = None
 )
 async def search_cluster_communication(named: ByTrainId, search: CommunicationSearch | None = None) -> Response:
     """Each rank's time in transit and waiting."""
-    return await named.answer(lambda folder: _communication(folder, search or CommunicationSearch()))
+    return await named.answer(_communication, search or CommunicationSearch())
+
+
+def _steps(folder: Folder, search: StepSearch) -> ClusterSteps:
+    found = step_of_ranks(folder, search.filter_condition.step_id, search.filter_condition.stage_id)
+    key = "step_trace_info" if found.mode == DATA_PARALLEL else "step_bottleneck_info"
+    info = []
+    for row in search.page(found.times.rows, found.times.titles, dict.get):
+        times = {key: [ms(row[title], 4) for title in COLUMNS[found.mode]]}
+        name = USUAL_FOLDER if folder.name == "." else folder.name
+        info.append(RankStep(rank_id=row["rank_id"], profiler_dir=name, **times))
+    size = len(found.times.rows)
+    return ClusterSteps(
+        info=info, size=size, stage_num=found.stages, total_step_num=str(found.steps), parallel_mode=found.mode
+    )
 
 
 def _links(folder: Folder, search: LinkSearch) -> ClusterLinks:

@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastapi import Response
 from pydantic import JsonValue
 
 from tracelens.analysers.input_pipeline import InputPipeline, PipelineOperator, input_uses
-from tracelens.api.mindinsight.profile.folders import ByProfile, DeviceId, Folder, profile_router
-from tracelens.api.mindinsight.profile.queues import EMPTY_PERCENT, pipeline_of, starved_stage
-from tracelens.api.mindinsight.profile.step_trace import step_row
-from tracelens.api.mindinsight.profile.units import MEAN
-
-router = profile_router()
+from tracelens.analysers.mindinsight.folders import Folder
+from tracelens.analysers.mindinsight.queues import EMPTY_PERCENT, pipeline_of, starved_stage
+from tracelens.analysers.mindinsight.step_trace import step_phases
+from tracelens.analysers.mindinsight.units import MEAN
 
 _INTERVAL_MS = 0.5
 _BUSY_CPU_PERCENT = 80
@@ -21,13 +18,8 @@ _STARVED_SOURCE_USE = 0.6
 _USE_GAP = 0.1
 
 
-@router.get("/summary/propose", operation_id="mindinsight_propose", response_model=dict[str, JsonValue])
-async def propose(named: ByProfile, device_id: DeviceId = 0) -> Response:
+def device_advice(folder: Folder, rank: int) -> dict[str, JsonValue]:
     """The advice keys that apply, in order; each group begins with its label."""
-    return await named.answer(lambda folder: _advice(folder, device_id))
-
-
-def _advice(folder: Folder, rank: int) -> dict[str, Any]:
     pipeline = pipeline_of(folder, rank)
     queues = _queue_advice(pipeline) if pipeline else {}
     is_seldom_empty = 0 < queues.get("minddata_device_queue_rate", {}).get("empty_rate", 0) <= EMPTY_PERCENT
@@ -46,8 +38,8 @@ def _advice(folder: Folder, rank: int) -> dict[str, Any]:
 
 def _step_advice(folder: Folder, rank: int) -> dict[str, Any]:
     recording = folder.recording(rank, "step_phases")
-    mean = step_row(recording, MEAN) if recording else None
-    is_long = mean and (mean["interval_ns"] or 0) > _INTERVAL_MS * 1e6
+    mean = step_phases(recording, MEAN) if recording else None
+    is_long = mean and (mean.interval_ns or 0) > _INTERVAL_MS * 1e6
     return {"step_trace-iter_interval": [str(_INTERVAL_MS)]} if is_long else {}
 
 

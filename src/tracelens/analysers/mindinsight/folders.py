@@ -1,0 +1,99 @@
+"""A run's profiler folders, as MindInsight sees them, and the ways in which a question about one can fail."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from tracelens.analysers.memo import per_run
+from tracelens.model.errors import NotFoundError, ParameterError
+from tracelens.model.schemas.mindspore import MINDSPORE_PROFILER
+from tracelens.store.reader import Recording, RunData
+
+USUAL_FOLDER = "profiler"
+
+_PROFILE_TABLES = ("lanes", "kernel_totals", "operator_totals", "steps", "step_phases", "memory_peaks", "transfers")
+_ANY = TypeAdapter[Any](Any)
+
+
+class NoFolderError(NotFoundError):
+    """The run has no such profiler folder."""
+
+
+class NoStepError(NotFoundError):
+    """The profile has no such step."""
+
+
+class FilterError(ParameterError):
+    """A filter names what the profile cannot have."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    """`run` holds only the recordings of this folder."""
+
+    name: str
+    run: RunData
+
+    def recordings(self, rank: int, table: str) -> list[Recording]:
+        return [recording for recording in self.run.ranks.get(rank, []) if recording.has(table)]
+
+    def recording(self, rank: int, table: str) -> Recording | None:
+        """MindSpore's own files come first, then the latest recording."""
+        return max(reversed(self.recordings(rank, table)), key=is_from_mindspore, default=None)
+
+    def of_each_rank(self, table: str) -> dict[int, Recording]:
+        return {rank: recording for rank in self.run.ranks if (recording := self.recording(rank, table))}
+
+    def rows(self, rank: int, table: str) -> list[dict[str, Any]]:
+        recording = self.recording(rank, table)
+        return recording.rows(table) if recording else []
+
+    def document(self, rank: int, name: str) -> Any:
+        """One of MindSpore's small JSON files, or None."""
+        texts = [row["json"] for row in self.rows(rank, "documents") if row["name"] == name]
+        return _ANY.validate_json(texts[0]) if texts else None
+
+    def fact(self, name: str) -> str:
+        """Empty if no recording has it."""
+        return next((value for recording in self.run.recordings if (value := recording.info.facts.get(name))), "")
+
+    def is_other_format(self, rank: int) -> bool:
+        """Whether the rank has data that MindInsight never read."""
+        return not all(map(is_from_mindspore, self.run.ranks.get(rank, [])))
+
+
+def is_from_mindspore(recording: Recording) -> bool:
+    return recording.info.format == MINDSPORE_PROFILER
+
+
+def folder_named(run: RunData, name: str | None) -> Folder:
+    """With no `name`, the last one in sort order."""
+    folders = _folders(run)
+    if not folders:
+        raise NoFolderError(f"The run {run.name} holds no profile.")
+    if name in (None, ".") or (name == USUAL_FOLDER and not any(known.startswith(name) for known in folders)):
+        name = max(folders, key=lambda known: (known.startswith(USUAL_FOLDER), known))
+    elif name not in folders and any(f"{part.info.source}/".startswith(f"{name}/") for part in run.recordings):
+        name = "."
+    if name not in folders:
+        raise NoFolderError(f"The run {run.name} has no such folder. It has: {', '.join(sorted(folders))}.")
+    return folders[name]
+
+
+@per_run
+def _folders(run: RunData) -> dict[str, Folder]:
+    """Profiles outside a profiler folder, such as torch_npu's, make up the folder `.`."""
+    folders: dict[str, Folder] = {}
+    for recording in run.recordings:
+        if is_from_mindspore(recording) or any(map(recording.has, _PROFILE_TABLES)):
+            top, *below = recording.info.source.split("/")
+            name = top if top == "cluster_profiler" or (below and top.startswith(USUAL_FOLDER)) else "."
+            if name not in folders:
+                part = copy.copy(run)
+                part.recordings, part.ranks = [], {}
+                folders[name] = Folder(name, part)
+            folders[name].run.recordings.append(recording)
+            folders[name].run.ranks.setdefault(recording.rank, []).append(recording)
+    return folders
