@@ -13,8 +13,8 @@ import numpy as np
 from measure import Cost, at_least, at_most, medians, run
 from peers import peer_programs
 from tracelens import Workspace
-from tracelens.loaders.training.messages import message_class
-from tracelens.loaders.training.records import framed
+from tracelens.loaders.training.messages import MINDSPORE_MESSAGES, TENSORBOARD_MESSAGES
+from tracelens.readers.records import framed
 
 SCALARS = 1_000_000
 TAGS = 10
@@ -46,7 +46,7 @@ assert loader.get_events_data().tensors("metric/0/scalar")[-1].step == int(sys.a
 def write_scalars(folder: Path, package: str, start: int, stop: int) -> Path:
     """One scalar an event, as training loops log them."""
     folder.mkdir(exist_ok=True)
-    event = message_class(f"{package}.Event")()
+    event = (MINDSPORE_MESSAGES if package == "mindspore" else TENSORBOARD_MESSAGES).message_class("Event")()
     value = event.summary.value.add()
     with (folder / NAMES[package]).open("ab") as file:
         for number, scalar in enumerate(np.random.default_rng(start).random(stop - start).tolist(), start):

@@ -1,7 +1,7 @@
 import pytest
 
 from samples import mindspore as ms
-from tracelens.loaders.mindspore.memory_message import memory_message
+from tracelens.loaders.mindspore.memory import MEMORY_MESSAGES
 from tracelens.model.errors import NotFoundError, NotRecordedError
 
 GIB = ms.GIB
@@ -61,8 +61,8 @@ def test_every_lifetime_kind_counts_where_it_lives(run_of):
 
 
 def test_the_step_trace_names_the_forward_start_if_the_pb_does_not(run_of):
-    memory = memory_message().FromString(ms.graph_memory()["memory_usage_0.pb"])
-    memory.graphs[0].forward_start = ""
+    memory = MEMORY_MESSAGES.message_class("Memory").FromString(ms.graph_memory()["memory_usage_0.pb"])
+    memory.graphs[0].forward_start = b""
     files = {"memory_usage_0.pb": memory.SerializeToString(), "step_trace_point_info.json": {"fp_start": ms.MATMUL}}
     assert run_of(files, ms.step_trace()).analyse("graph-memory").graphs[0].forward_start_node == 1
 

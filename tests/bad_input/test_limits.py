@@ -21,7 +21,7 @@ from samples import ascend, gate, training
 from samples.ascend_stand_in import install, raw_folder
 from samples.dumps import TIME
 from samples.traces import span
-from tracelens.loaders.training.records import masked
+from tracelens.readers.records import masked
 
 TESTS = Path(__file__).parents[1]
 MEMORY_BYTES, TIME_S = 2**30, 180

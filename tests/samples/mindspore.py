@@ -4,7 +4,7 @@ import csv
 import io
 import json
 
-from tracelens.loaders.mindspore.memory_message import memory_message
+from tracelens.loaders.mindspore.memory import MEMORY_MESSAGES
 
 GIB = 2**30
 STEP_HEADER = "step_num,start_point,end_point,total,fp_point,bp_point,iteration_interval,fp_and_bp,tail"
@@ -130,12 +130,12 @@ def cluster(rank, steps=2, ms=2.0):
 
 def graph_memory(rank=0):
     """Four nodes, which use 1 GiB and 3.5, 9.5, 5.5 and 2.5 more."""
-    memory = memory_message()(capacity_bytes=30 * GIB)
-    graph = memory.graphs.add(id=1, static_bytes=GIB, forward_start=CONV, backward_end="Default/Add-op3")
-    graph.nodes.add(name=CONV, id=0, outputs=[0, 1])
-    graph.nodes.add(name="MatMul-op2", id=1, inputs=[0], outputs=[2], workspaces=[3])
-    graph.nodes.add(name="Default/Add-op3", id=2, outputs=[4])
-    graph.nodes.add(name="Default/Assign-op4", id=3)
+    memory = MEMORY_MESSAGES.message_class("Memory")(capacity_bytes=30 * GIB)
+    graph = memory.graphs.add(id=1, static_bytes=GIB, forward_start=CONV.encode(), backward_end=b"Default/Add-op3")
+    graph.nodes.add(name=CONV.encode(), id=0, outputs=[0, 1])
+    graph.nodes.add(name=b"MatMul-op2", id=1, inputs=[0], outputs=[2], workspaces=[3])
+    graph.nodes.add(name=b"Default/Add-op3", id=2, outputs=[4])
+    graph.nodes.add(name=b"Default/Assign-op4", id=3)
     lives = [
         (1, 0, 1, "None"),
         (0.5, 1, 1, "GraphAll"),
@@ -144,8 +144,10 @@ def graph_memory(rank=0):
         (2, 2, 2, "GraphStart"),
     ]
     for number, (size, start, end, kind) in enumerate(lives):
-        graph.tensors.add(id=number, size=int(size * GIB), life_start=start, life_end=end, lifetime=f"LifeLong{kind}")
-    memory.graphs.add(id=2, static_bytes=5).nodes.add(name="Default/Init-op0")
+        graph.tensors.add(
+            id=number, size=int(size * GIB), life_start=start, life_end=end, lifetime=f"LifeLong{kind}".encode()
+        )
+    memory.graphs.add(id=2, static_bytes=5).nodes.add(name=b"Default/Init-op0")
     return {f"memory_usage_{rank}.pb": memory.SerializeToString()}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from types import NoneType, UnionType
-from typing import Any, ClassVar, get_args, get_type_hints
+from typing import Annotated, Any, ClassVar, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 import pyarrow as pa
@@ -16,8 +16,13 @@ _COLUMN_TYPES: dict[Any, pa.DataType] = {
     str: TEXT,
     bool: pa.bool_(),
     list[int]: pa.list_(INT),
+    Sequence[int]: pa.list_(INT),
+    list[float | None]: pa.list_(FLOAT),
     Decimal: pa.decimal128(38, 0),
 }
+# Text that seldom repeats, and so is stored without a dictionary.
+UniqueText = Annotated[str, pa.string()]
+JsonText = Annotated[str, pa.large_string()]
 
 
 class Row(msgspec.Struct, kw_only=True):
@@ -28,8 +33,8 @@ class Row(msgspec.Struct, kw_only=True):
     @classmethod
     def columns(cls) -> dict[str, pa.DataType]:
         """The table's schema, so that a table with typed rows is defined once."""
-        hints = get_type_hints(cls)
-        return {name: _COLUMN_TYPES[_without_none(hints[name])] for name in cls.__struct_fields__}
+        hints = get_type_hints(cls, include_extras=True)
+        return {name: _column_type(hints[name]) for name in cls.__struct_fields__}
 
 
 def columns_of(rows: Sequence[Row]) -> dict[str, list[Any]]:
@@ -38,7 +43,7 @@ def columns_of(rows: Sequence[Row]) -> dict[str, list[Any]]:
     return {name: [getattr(row, name) for row in rows] for name in names}
 
 
-def _without_none(hint: Any) -> Any:
-    if isinstance(hint, UnionType):
-        return next(part for part in get_args(hint) if part is not NoneType)
-    return hint
+def _column_type(hint: Any) -> pa.DataType:
+    if get_origin(hint) in (Union, UnionType):
+        return _column_type(next(part for part in get_args(hint) if part is not NoneType))
+    return get_args(hint)[1] if get_origin(hint) is Annotated else _COLUMN_TYPES[hint]

@@ -1,6 +1,6 @@
 """The tables in which all formats meet. Times are int64 nanoseconds; unknown is null."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from functools import cache
 from typing import Any, Literal, cast
@@ -8,6 +8,7 @@ from typing import Any, Literal, cast
 import numpy as np
 import pyarrow as pa
 
+from tracelens.model.rows import Row, columns_of
 from tracelens.model.schemas import cluster, dumps, memory, mindspore, profile, training
 from tracelens.model.schemas.types import TEXT
 
@@ -59,6 +60,14 @@ def make_table(name: str, columns: Columns | pa.Table) -> pa.Table:
     if unknown := set(columns) - set(types):
         raise ValueError(f"the table {name} has no column {min(unknown)}")
     return pa.table({key: _typed(values, types[key]) for key, values in columns.items()})
+
+
+def tables_of(rows: Iterable[Row]) -> dict[str, pa.Table]:
+    """Each row in its own table. Raises OverflowError for a number that does not fit."""
+    by_table: dict[str, list[Row]] = {}
+    for row in rows:
+        by_table.setdefault(row.table_name, []).append(row)
+    return {name: make_table(name, columns_of(held)) for name, held in by_table.items()}
 
 
 def with_all_columns(name: str, table: pa.Table | None) -> pa.Table:

@@ -17,7 +17,7 @@ from tracelens.analysers.dumps.comparison import Criteria, compare_dumps
 from tracelens.loaders.base import LoadContext, Source
 from tracelens.loaders.dumps.loader import DumpLoader, MsprobeLoader
 from tracelens.model.errors import UnreadableError
-from tracelens.model.tables import make_table
+from tracelens.model.tables import make_table, with_all_columns
 from tracelens.readers.files import RunFile
 from tracelens.tasks.convert.one_file import convert_files
 from tracelens.tasks.convert.options import DumpFile, Options
@@ -63,7 +63,7 @@ def test_damaged_bytes_never_crash(name, data):
             drafts = loader.load(source, context)
         assert drafts or list(context.notices)
         for draft in drafts:
-            tables = {key: make_table(key, columns) for key, columns in draft.tables.items()}
+            tables = {key: with_all_columns(key, make_table(key, columns)) for key, columns in draft.tables.items()}
             catalog = Catalog(name, [Shelf(0, tables["dump_tensors"], lambda place: loader.fetch(source, place))])
             for row in range(len(catalog)):
                 with contextlib.suppress(UnreadableError):

@@ -5,8 +5,7 @@ import pyarrow as pa
 
 from tracelens.loaders.ascend.drafts import lanes_of, set_column, table_of
 from tracelens.loaders.ascend.kernel_table import with_types
-from tracelens.loaders.mindspore.calls import read_cpu_calls
-from tracelens.loaders.mindspore.framework import Operators, read_host_framework
+from tracelens.loaders.shared.mindspore_operators import Operators, read_host_framework, read_operator_calls
 from tracelens.model.columns import codes, words
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.notices import NoticeLog
@@ -22,7 +21,7 @@ def has_only_cpu_lanes(draft: RecordingDraft) -> bool:
 
 
 def read_cpu_kernels(file: RunFile, notices: NoticeLog) -> pa.Table:
-    calls = read_cpu_calls(file, notices)
+    calls = read_operator_calls(file, notices)
     return with_types(calls).append_column("kind", pa.array(np.full(len(calls), Kind.COMPUTE, np.int8)))
 
 

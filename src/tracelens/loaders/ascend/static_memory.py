@@ -1,8 +1,8 @@
 """static_op_mem_*.csv: the memory that the graph engine plans for a static graph, as the tables of graph memory."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
 
 import pyarrow as pa
 
@@ -13,12 +13,10 @@ from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.model.queries import TIME_LIMIT_NS
-from tracelens.model.schemas.mindspore import GRAPH_POOL
-from tracelens.model.tables import SCHEMAS, make_table
+from tracelens.model.schemas.mindspore import GRAPH_POOL, GraphMemoryRow, GraphNodeRow, GraphRow, GraphTensorRow
+from tracelens.model.tables import make_table, tables_of
 from tracelens.readers.csv import Column, number, read_csv, text
 from tracelens.readers.files import RunFile
-
-_Row = dict[str, Any]
 
 # The vendor marks a tensor that lives to the graph's end with the largest 32-bit numbers.
 _TO_THE_END = 2**32 - 2
@@ -44,48 +42,50 @@ def read_static_memory(file: RunFile, notices: NoticeLog) -> pa.Table:
 
 
 def add_static_memory(tensors: pa.Table, draft: RecordingDraft) -> None:
-    graphs: dict[int, list[_Row]] = defaultdict(list)
+    graphs: dict[int, list[GraphTensorRow]] = defaultdict(list)
     for row in tensors.to_pylist():
         # This row repeats the graph's whole size.
         if row.get("name") != "TOTAL":
-            graph, last = row.get("graph") or 0, row["last_node"] if row["last_node"] < _TO_THE_END else None
-            graphs[graph].append(row | {"graph": graph, "tensor": len(graphs[graph]), "last_node": last})
+            graph = row.get("graph") or 0
+            tensor = GraphTensorRow(
+                graph=graph,
+                tensor=len(graphs[graph]),
+                name=row.get("name"),
+                size_bytes=row["size_bytes"],
+                first_node=row["first_node"],
+                last_node=row["last_node"] if row["last_node"] < _TO_THE_END else None,
+            )
+            graphs[graph].append(tensor)
     if not graphs:
         return
     nodes = [node for graph, members in graphs.items() for node in _nodes(graph, members)]
-    peak = max(node["used_bytes"] for node in nodes)
-    rows = {
-        "graphs": [{"graph": graph, "static_bytes": 0} for graph in graphs],
-        "graph_nodes": nodes,
-        "graph_tensors": [tensor for members in graphs.values() for tensor in members],
-        "graph_memory": [{"peak_bytes": peak, "tensors": sum(map(len, graphs.values()))}],
-    }
-    draft.tables |= {name: pa.Table.from_pylist(found, SCHEMAS[name]) for name, found in rows.items()}
+    all_tensors = [tensor for members in graphs.values() for tensor in members]
+    peak = max(node.used_bytes for node in nodes)
+    draft.tables |= tables_of([*nodes, *all_tensors, GraphMemoryRow(peak_bytes=peak, tensors=len(all_tensors))])
+    draft.tables |= tables_of(GraphRow(graph=graph, static_bytes=0) for graph in graphs)
     samples = table_of(draft, "memory_samples")
     peaks = [memory_peaks(by_pool_and_time(samples))] if len(samples) else []
     parts = [make_table("memory_peaks", part) for part in (*peaks, {"pool": [GRAPH_POOL], "allocated_bytes": [peak]})]
     draft.tables["memory_peaks"] = pa.concat_tables(parts, promote_options="default")
 
 
-def _nodes(graph: int, tensors: list[_Row]) -> list[_Row]:
+def _nodes(graph: int, tensors: list[GraphTensorRow]) -> Iterator[GraphNodeRow]:
     """The file names only the nodes that allocate; those after which memory is freed are added without a name."""
     changes: Counter[int] = Counter()
-    made: dict[int, list[_Row]] = defaultdict(list)
+    made: dict[int, list[GraphTensorRow]] = defaultdict(list)
     for tensor in tensors:
-        made[tensor["first_node"]].append(tensor)
-        changes[tensor["first_node"]] += tensor["size_bytes"]
-        if tensor["last_node"] is not None:
-            changes[tensor["last_node"] + 1] -= tensor["size_bytes"]
+        made[tensor.first_node].append(tensor)
+        changes[tensor.first_node] += tensor.size_bytes
+        if tensor.last_node is not None:
+            changes[tensor.last_node + 1] -= tensor.size_bytes
     ids = sorted(changes)
-    return [
-        {
-            "graph": graph,
-            "node": node,
-            "name": next((tensor.get("name") for tensor in made[node]), None) or "",
-            "used_bytes": used,
-            "change_bytes": changes[node],
-            "own_bytes": sum(tensor["size_bytes"] for tensor in made[node]),
-            "own_tensors": len(made[node]),
-        }
-        for node, used in zip(ids, accumulate(changes[node] for node in ids), strict=True)
-    ]
+    for node, used in zip(ids, accumulate(changes[node] for node in ids), strict=True):
+        yield GraphNodeRow(
+            graph=graph,
+            node=node,
+            name=next((tensor.name for tensor in made[node]), None) or "",
+            used_bytes=used,
+            change_bytes=changes[node],
+            own_bytes=sum(tensor.size_bytes for tensor in made[node]),
+            own_tensors=len(made[node]),
+        )

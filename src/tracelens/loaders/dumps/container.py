@@ -4,37 +4,30 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from tracelens.loaders.dumps.dtypes import DTYPES, elements, is_possible
-from tracelens.loaders.dumps.file_bytes import FileBytes, read_bytes
+from tracelens.loaders.dumps.file_bytes import read_bytes
 from tracelens.loaders.dumps.layouts import DeviceLayout, layout_name
-from tracelens.loaders.dumps.wire import Extent, Message, WireError
 from tracelens.model.errors import UnreadableError
 from tracelens.model.tensors import MAX_AXES, Tensor
+from tracelens.readers.protobuf import MAX_FIELD_BYTES, MessageError, Schema, text
 
 _NANO_MAGIC = b"ZZZZ"
 _LENGTH_BYTES = 8
-_READ_HEADER_BYTES = 2**20
-
-
-class _Fields(NamedTuple):
-    """The numbers of a list in the header, and of the fields of its entries."""
-
-    entries: int
-    data: int
-    size: int
-    original_shape: int = 0
-    groups: int = 0
-
-
+_MESSAGES = Schema(
+    Header="1 version bytes, 2 time_us uint64, 3 output Output*, 4 input Input*, 5 l1buffer Buffer*, 6 op_name bytes, "
+    "8 space Buffer*",
+    Input="1 dtype uint64, 2 layout uint64, 3 shape Shape, 4 data Place, 5 size uint64, 6 original_shape Shape, "
+    "7 groups uint64",
+    Output="1 dtype uint64, 2 layout uint64, 3 shape Shape, 4 origin Origin, 5 data Place, 6 size uint64, "
+    "7 original_shape Shape, 8 groups uint64",
+    Buffer="2 data Place, 3 size uint64",
+    Shape="1 axes uint64*",
+    Origin="4 layout uint64",
+)
 # In the order of the payloads, which is not that of the header.
-_KINDS = {
-    "input": _Fields(4, data=4, size=5, original_shape=6, groups=7),
-    "output": _Fields(3, data=5, size=6, original_shape=7, groups=8),
-    "l1buffer": _Fields(5, data=2, size=3),
-    "space": _Fields(8, data=2, size=3),
-}
+_KINDS = ("input", "output", "l1buffer", "space")
 
 
 @dataclass(frozen=True)
@@ -87,21 +80,22 @@ def open_container(path: Path, version: int | None = None) -> Container:
         try:
             if version == 2 or (version is None and (has_header or starts_like_version_2(head))):
                 if not has_header:
-                    raise WireError("the header would end beyond the end of the file")
+                    raise MessageError("the header would end beyond the end of the file")
                 return _version_2(path, stream, _LENGTH_BYTES + length, size)
-            return _container(path, Message(FileBytes(stream), Extent(0, size)), None)
-        except WireError as error:
+            stream.seek(0)
+            return _container(path, _MESSAGES.parse_in_place("Header", stream, size), None)
+        except MessageError as error:
             kind = f"a version {version} dump" if version else "an Ascend dump"
             raise UnreadableError(f"The file is damaged or is not {kind}: {error}.") from None
 
 
 def _version_2(path: Path, stream: BinaryIO, header_end: int, size: int) -> Container:
-    extent = Extent(_LENGTH_BYTES, header_end)
-    if header_end <= _READ_HEADER_BYTES:
-        stream.seek(0)
-        container = _container(path, Message(stream.read(header_end).ljust(header_end, b"\0"), extent), header_end)
+    stream.seek(_LENGTH_BYTES)
+    if header_end <= MAX_FIELD_BYTES:
+        header = _MESSAGES.parse("Header", stream.read(header_end - _LENGTH_BYTES))
     else:
-        container = _container(path, Message(FileBytes(stream), extent), header_end)
+        header = _MESSAGES.parse_in_place("Header", stream, header_end)
+    container = _container(path, header, header_end)
     # Where the missing or extra bytes lie is unknown, so no payload can be trusted.
     if (described := header_end + sum(part.size for part in container.parts)) != size:
         fault = "is cut short" if size < described else "has extra bytes"
@@ -109,35 +103,34 @@ def _version_2(path: Path, stream: BinaryIO, header_end: int, size: int) -> Cont
     return container
 
 
-def _container(path: Path, header: Message, offset: int | None) -> Container:
+def _container(path: Path, header: Any, offset: int | None) -> Container:
     """Payloads follow one another from `offset`; without it they lie inside the message."""
     parts = []
-    for kind, fields in _KINDS.items():
-        for slot, entry in enumerate(header.messages(fields.entries)):
-            if offset is None:
-                extent = entry.extent(fields.data)
-            else:
-                extent = Extent(offset, offset + entry.number(fields.size))
-                offset = extent.end
-            size = extent.end - extent.start
-            dtype, layout = _described(entry, kind, size) if fields.original_shape else ("uint8", None)
-            parts.append(Part(kind, slot, extent.start, size, dtype, layout))
-    if not parts and not header.text(1).replace(".", "").isdigit():
-        raise WireError("it describes no tensor")
-    return Container(path, header.text(6), header.number(2), parts)
+    for kind in _KINDS:
+        for slot, entry in enumerate(getattr(header, kind)):
+            start, size = entry.data.start, entry.data.size
+            if offset is not None:
+                start, size = offset, entry.size
+                offset += size
+            dtype, layout = _described(entry, kind, size) if kind in ("input", "output") else ("uint8", None)
+            parts.append(Part(kind, slot, start, size, dtype, layout))
+    if not parts and not header.version.replace(b".", b"").isdigit():
+        raise MessageError("it describes no tensor")
+    return Container(path, text(header.op_name), header.time_us, parts)
 
 
-def _described(entry: Message, kind: str, size: int) -> tuple[str, DeviceLayout]:
-    number, fields = entry.number(1), _KINDS[kind]
-    dtype = DTYPES[number] if number < len(DTYPES) else f"type_{number}"
+def _described(entry: Any, kind: str, size: int) -> tuple[str, DeviceLayout]:
+    dtype = DTYPES[entry.dtype] if entry.dtype < len(DTYPES) else f"type_{entry.dtype}"
     if dtype == "undefined":
         return dtype, DeviceLayout("ND", (size,))
-    original = tuple(entry.message(fields.original_shape).numbers(1, MAX_AXES))
+    shape, original = tuple(entry.shape.axes), tuple(entry.original_shape.axes)
+    if max(len(shape), len(original)) > MAX_AXES:
+        raise MessageError(f"a shape has more than {MAX_AXES} axes")
     return dtype, DeviceLayout(
-        layout_name(entry.number(2)),
-        tuple(entry.message(3).numbers(1, MAX_AXES)),
+        layout_name(entry.layout),
+        shape,
         # A dynamic axis is -1, written unsigned.
         original if original and is_possible(original) else None,
-        layout_name(entry.message(4).number(4)) if kind == "output" else None,
-        max(entry.number(fields.groups), 1),
+        layout_name(entry.origin.layout) if kind == "output" else None,
+        max(entry.groups, 1),
     )

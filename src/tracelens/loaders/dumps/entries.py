@@ -5,38 +5,16 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
 from typing import Any
 
 from tracelens.loaders.dumps.names import Place
 from tracelens.model.queries import TIME_LIMIT_NS
-from tracelens.model.schemas.dumps import comparable_name
+from tracelens.model.rows import columns_of
+from tracelens.model.schemas.dumps import DumpedRow, DumpTensorRow, comparable_name
 
 
-@dataclass(slots=True)
-class Entry:
-    """See the table `dump_tensors`."""
-
-    file: str
-    op_type: str | None
-    op_name: str
-    direction: str
-    slot: str
-    task_id: int | None = None
-    stream_id: int | None = None
-    time_ns: int | None = None
-    dtype: str | None = None
-    shape: Sequence[int] | None = None
-    device_layout: str | None = None
-    device_shape: Sequence[int] | None = None
-    may_hold_padding: bool = False
-    locator: str | None = None
-    problem: str | None = None
-    min: float | None = None
-    max: float | None = None
-    mean: float | None = None
-    norm: float | None = None
-    is_finite: bool | None = None
+class Entry(DumpTensorRow, kw_only=True):
+    """A tensor while it is read. `tensor_columns` gives it its place in the dump."""
 
     @classmethod
     def named(cls, file: str, match: re.Match[str] | None, direction: str, slot: str) -> "Entry":
@@ -44,7 +22,9 @@ class Entry:
         parts = match.groupdict() if match else {}
         task, stream, time = (int(parts[key]) if parts.get(key) else None for key in ("task", "stream", "time"))
         name = parts.get("op_name") or file.rpartition("/")[2]
-        return cls(file, parts.get("op_type"), name, direction, slot, task, stream, instant_ns(time))
+        entry = cls(file=file, op_type=parts.get("op_type"), op_name=name, direction=direction, slot=slot)
+        entry.task_id, entry.stream_id, entry.time_ns = task, stream, instant_ns(time)
+        return entry
 
     def judge_finiteness(self, non_finite_counts: Sequence[float | None] = ()) -> None:
         """From the recorded statistics. A mean or a norm can overflow although every element is finite."""
@@ -88,25 +68,20 @@ def in_listed_order(operators: list[list[Entry]], listed: Sequence[str]) -> list
 
 
 def tensor_columns(operators: Sequence[Sequence[Entry]], place: Place) -> dict[str, list[Any]]:
-    entries = [entry for tensors in operators for entry in sorted(tensors, key=_slot_order)]
-    numbers = [number for number, tensors in enumerate(operators) for _ in tensors]
     began = sorted(min(entry.time_ns or TIME_LIMIT_NS for entry in tensors) for tensors in operators)
     seen: Counter[str] = Counter()
-    ids = []
-    for entry in entries:
-        seen[identity := f"{entry.file}\0{entry.op_name}\0{entry.direction}\0{entry.slot}"] += 1
-        ids.append(hashlib.blake2b(f"{identity}\0{seen[identity]}".encode(), digest_size=8).hexdigest())
-    return {
-        **{field.name: [getattr(entry, field.name) for entry in entries] for field in fields(Entry)},
-        **place_columns(place, len(entries)),
-        "id": ids,
-        "execution": numbers,
-        "order_ns": [began[number] for number in numbers],
-    }
+    entries = []
+    for number, tensors in enumerate(operators):
+        for entry in sorted(tensors, key=_slot_order):
+            seen[identity := f"{entry.file}\0{entry.op_name}\0{entry.direction}\0{entry.slot}"] += 1
+            entry.id = hashlib.blake2b(f"{identity}\0{seen[identity]}".encode(), digest_size=8).hexdigest()
+            entry.execution, entry.order_ns = number, began[number]
+            entries.append(entry)
+    return placed_columns(entries, place)
 
 
-def place_columns(place: Place, rows: int) -> dict[str, list[Any]]:
-    return {name: [getattr(place, name)] * rows for name in ("device", "graph", "iteration")}
+def placed_columns(rows: Sequence[DumpedRow], place: Place) -> dict[str, list[Any]]:
+    return columns_of(rows) | {name: [getattr(place, name)] * len(rows) for name in ("device", "graph", "iteration")}
 
 
 def _slot_order(entry: Entry) -> tuple[bool, float]:

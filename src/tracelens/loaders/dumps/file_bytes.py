@@ -50,16 +50,6 @@ def release_pages(tensor: Tensor) -> None:
         owner.madvise(mmap.MADV_DONTNEED)
 
 
-class FileBytes:
-    """An open file that is sliced like bytes."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
-
-    def __getitem__(self, place: slice) -> bytes:
-        return _read_exactly(self._stream, place.start, place.stop - place.start)
-
-
 @functools.lru_cache(maxsize=2)
 def _mapped_copy(path: Path, offset: int, size: int, stamp: tuple[int, ...]) -> Tensor:
     """The copy has no name, so nobody can cut it. Two are kept, for paging through a tensor or a difference."""

@@ -4,12 +4,11 @@ import dataclasses
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from tracelens.loaders.base import LoadContext, Source
 from tracelens.loaders.dumps import names
 from tracelens.loaders.dumps.container import open_container
-from tracelens.loaders.dumps.entries import Entry, executions, in_listed_order, place_columns, tensor_columns
+from tracelens.loaders.dumps.entries import Entry, executions, in_listed_order, placed_columns, tensor_columns
 from tracelens.loaders.dumps.names import base_of
 from tracelens.loaders.dumps.statistics_csv import statistics_entries
 from tracelens.loaders.dumps.tensor_files import (
@@ -21,7 +20,7 @@ from tracelens.loaders.dumps.tensor_files import (
 )
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
-from tracelens.model.schemas.dumps import comparable_name
+from tracelens.model.schemas.dumps import DumpOverflowRow, comparable_name
 from tracelens.readers.files import RunFile
 from tracelens.readers.text import read_text
 
@@ -48,9 +47,8 @@ def read_folder(source: Source, context: LoadContext) -> Iterable[RecordingDraft
         return []
     place = names.place_of(source.files[0].path.parent)
     tables = {"dump_tensors": tensor_columns(in_listed_order(executions(folder.entries()), listed), place)}
-    if overflows := folder.overflows:
-        columns = {key: [row[key] for row in overflows] for key in overflows[0]}
-        tables["dump_overflows"] = columns | place_columns(place, len(overflows))
+    if folder.overflows:
+        tables["dump_overflows"] = placed_columns(folder.overflows, place)
     return [RecordingDraft(place.rank, dict(tables))]
 
 
@@ -61,7 +59,7 @@ class _Folder:
     contained: list[Entry] = dataclasses.field(default_factory=list)
     arrays: list[Entry] = dataclasses.field(default_factory=list)
     recorded: list[Entry] = dataclasses.field(default_factory=list)
-    overflows: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    overflows: list[DumpOverflowRow] = dataclasses.field(default_factory=list)
 
     def read(self, file: RunFile, name: str, position: int) -> None:
         if names.HASHED(name):

@@ -76,7 +76,7 @@ def _nested(value: object, path: list[str]) -> Iterator[tuple[str, dict[str, Any
 def _entry(file: RunFile, key: str, direction: str, slot: str, tensor: dict[str, Any]) -> Entry:
     # Functional.conv2d.0.forward and Module.conv1.Conv2d.forward.0: the type stands before the counter and the pass.
     words = re.sub(r"(\.([0-9]+|forward|backward|parameters_grad))+$", "", key)
-    entry = Entry(file.name, words.rpartition(".")[2], key, direction, slot)
+    entry = Entry(file=file.name, op_type=words.rpartition(".")[2], op_name=key, direction=direction, slot=slot)
     entry.dtype = plain_dtype(tensor["dtype"])
     shape = tensor["shape"]
     if isinstance(shape, list):

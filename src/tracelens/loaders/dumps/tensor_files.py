@@ -5,7 +5,6 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from tracelens.loaders.dumps import names
 from tracelens.loaders.dumps.arrays import read_npy, read_npy_header
@@ -17,6 +16,7 @@ from tracelens.loaders.dumps.layouts import Conversion, DeviceLayout, LayoutErro
 from tracelens.loaders.dumps.overflow import overflowed_units, parse_overflow
 from tracelens.model.errors import UnreadableError
 from tracelens.model.payloads import Payload
+from tracelens.model.schemas.dumps import DumpOverflowRow
 from tracelens.readers.files import RunFile
 
 _BLOCKED_LAYOUT = re.compile(r"C0|FRACTAL|Frac").search
@@ -75,20 +75,22 @@ def container_entries(container: Container, file: RunFile, real_name: str, posit
 
 def _shortfall(part: Part, layout: DeviceLayout) -> str | None:
     stored = stored_dtype(part.dtype)
-    bits = 0 if stored is None else 4 if part.dtype == "int4" else stored.itemsize * 8
+    bits = 0 if stored is None else stored.itemsize * 8
+    if part.dtype == "int4":
+        bits = 4
     if math.prod(layout.shape) * bits > part.size * 8 or not is_possible(layout.shape):
         return f"{part.kind} {part.slot} has {part.size:,} bytes, too few for {part.dtype} {list(layout.shape)}."
     return None
 
 
-def overflow_rows(container: Container, file: RunFile, real_name: str) -> Iterator[dict[str, Any]]:
+def overflow_rows(container: Container, file: RunFile, real_name: str) -> Iterator[DumpOverflowRow]:
     time_ns = Entry.named(file.name, names.CONTAINER(real_name), "", "").time_ns or instant_ns(container.time_us)
     for part in container.parts:
         if part.kind == "output":
             record = parse_overflow(container.payload(part))
             for unit, task in overflowed_units(record):
                 ids = {key: task[key] if task[key] < 2**53 else None for key in ("task_id", "stream_id")}
-                yield {"file": file.name, "time_ns": time_ns, "unit": unit, "record": json.dumps(record), **ids}
+                yield DumpOverflowRow(file=file.name, time_ns=time_ns, unit=unit, record=json.dumps(record), **ids)
 
 
 def array_entry(file: RunFile, real_name: str) -> Entry:
@@ -116,7 +118,7 @@ def attach_npy(entry: Entry, file: RunFile, position: int) -> None:
     is_bfloat16 = entry.dtype == "bfloat16" and header.dtype in ("V2", "<u2")
     entry.dtype = entry.dtype if entry.dtype == "bfloat16" else header.dtype.name
     entry.shape = header.shape
-    entry.locator = locator(position, "npy", *["bfloat16"] * is_bfloat16)
+    entry.locator = locator(position, "npy", "bfloat16") if is_bfloat16 else locator(position, "npy")
 
 
 def attach_bin(entry: Entry, file: RunFile, position: int) -> None:
@@ -125,8 +127,10 @@ def attach_bin(entry: Entry, file: RunFile, position: int) -> None:
     if stored is None:
         raise UnreadableError(f"numpy has no type for {entry.dtype}.")
     count = size * 2 if entry.dtype == "int4" else size // stored.itemsize
+    shape = [count] if entry.shape is None else entry.shape
     # MindSpore named a scalar shape_0.
-    shape = [count] if entry.shape is None else [] if (entry.shape, count) == ([0], 1) else entry.shape
+    if shape == [0] and count == 1:
+        shape = []
     # The last byte of an odd number of int4 elements is half padding.
     counts = (count, count - 1) if entry.dtype == "int4" else (count,)
     if math.prod(shape) not in counts or size % stored.itemsize:

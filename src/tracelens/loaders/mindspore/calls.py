@@ -2,17 +2,15 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tracelens.loaders.mindspore.device import MS, US
-from tracelens.model.columns import ints, whole
+from tracelens.loaders.shared.mindspore_operators import CALL_COLUMNS, read_operator_calls
+from tracelens.model.columns import ints
 from tracelens.model.notices import NoticeLog
 from tracelens.model.tables import make_table
 from tracelens.readers.csv import Column, read_csv, text
 from tracelens.readers.files import RunFile
 from tracelens.readers.lines import read_lines, records
-
-CALL_COLUMNS = ["name", "stream", "start_ns", "duration_ns"]
 
 _ASCEND = {
     "name": text("op_name", "kernel_name", required=True),
@@ -22,22 +20,8 @@ _ASCEND = {
 }
 
 
-def read_cpu_calls(file: RunFile, notices: NoticeLog) -> pa.Table:
-    return _read_operator_calls(file, notices, duration_digits=6)
-
-
 def read_gpu_operator_calls(file: RunFile, notices: NoticeLog) -> pa.Table:
-    return _read_operator_calls(file, notices, duration_digits=3)
-
-
-def _read_operator_calls(file: RunFile, notices: NoticeLog, duration_digits: int) -> pa.Table:
-    lines = records(read_lines(file), r"^(?P<name>[^;]+);[^;]*;(?P<calls>.*)$", {}, file, notices)
-    lists = pc.ascii_split_whitespace(whole(lines["calls"]))
-    pattern = r"^(?P<start_ns>\d+),(?P<duration_ns>[^,]+)(?:,(?P<stream>\d+))?$"
-    calls = records(lists.flatten(), pattern, {"start_ns": 0, "duration_ns": duration_digits}, file, notices)
-    line_of_call = ints(pc.list_parent_indices(lists))[ints(calls["row"])]
-    names = whole(lines["name"]).dictionary_encode().take(line_of_call)
-    return make_table("kernels", calls.append_column("name", names).select(CALL_COLUMNS))
+    return read_operator_calls(file, notices, duration_digits=3)
 
 
 def read_gpu_calls(file: RunFile, notices: NoticeLog) -> pa.Table:

@@ -1,8 +1,8 @@
 """One device's files while they are read into a recording."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -11,13 +11,15 @@ from tracelens.loaders.base import LoadContext
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
-from tracelens.model.tables import SCHEMAS, Columns, make_table, with_all_columns
+from tracelens.model.rows import Row
+from tracelens.model.schemas.mindspore import DocumentRow
+from tracelens.model.tables import Columns, make_table, tables_of, with_all_columns
 from tracelens.readers.files import RunFile
 from tracelens.readers.small_json import read_json
 
 Read = TypeVar("Read")
+Stored = TypeVar("Stored", bound=Row)
 Target = Literal["ascend", "gpu", "cpu"]
-Row = dict[str, Any]
 
 US = 10**3
 MS = 10**6
@@ -41,16 +43,24 @@ class Device:
                     raise UnreadableError("The file holds numbers that are too large to be real.") from None
         return None
 
-    def read_tables(self, role: str, reader: Callable[[RunFile, NoticeLog], Mapping[str, pa.Table]]) -> bool:
-        tables = self.read(role, reader)
-        for name, table in (tables or {}).items():
+    def read_tables(self, role: str, reader: Callable[[RunFile, NoticeLog], Mapping[str, pa.Table]]) -> None:
+        for name, table in (self.read(role, reader) or {}).items():
             self.add(name, table)
-        return tables is not None
+
+    def read_rows(self, role: str, reader: Callable[[RunFile, NoticeLog], Iterable[Row]]) -> None:
+        self.read_tables(role, lambda file, notices: tables_of(reader(file, notices)))
+
+    def add_rows(self, rows: Iterable[Row]) -> None:
+        for name, table in tables_of(rows).items():
+            self.add(name, table)
+
+    def rows(self, row_type: type[Stored]) -> list[Stored]:
+        return [row_type(**cells) for cells in self.table(row_type.table_name).to_pylist()]
 
     def keep_document(self, role: str, shape: type[Read]) -> Read | None:
         document = self.read(role, lambda file, _: read_json(file, shape))
         if document is not None:
-            self.add("documents", {"name": [role], "json": [msgspec.json.encode(document).decode()]})
+            self.add_rows([DocumentRow(name=role, json=msgspec.json.encode(document).decode())])
         return document
 
     def add(self, name: str, columns: Columns | pa.Table) -> None:
@@ -66,12 +76,3 @@ class Device:
 
     def tell(self, code: str, message: str, role: str, severity: Literal["info", "warning"] = "info") -> None:
         self.context.notices.add(code, severity, message, self.files[role].name)
-
-
-def table_of(name: str, rows: list[Row]) -> pa.Table:
-    """Rows may lack columns. Raises OverflowError for a number that does not fit."""
-    return make_table(name, {column: [row.get(column) for row in rows] for column in SCHEMAS[name].names})
-
-
-def short_name(full_name: str) -> str:
-    return full_name.rpartition("/")[2]

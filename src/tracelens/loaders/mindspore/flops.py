@@ -1,15 +1,17 @@
 """The FLOPs files. FLOPs is an amount in millions, and FLOPS a rate in 10^9 a second."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated
 
 import msgspec
-import pyarrow as pa
 
-from tracelens.loaders.mindspore.device import Device, Row, table_of
+from tracelens.loaders.mindspore.device import Device
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
+from tracelens.model.rows import Row
+from tracelens.model.schemas.cluster import ReportedFlopsRow
+from tracelens.model.schemas.mindspore import UnitFlopsRow
 from tracelens.readers.files import RunFile
 from tracelens.readers.lines import read_lines
 
@@ -49,25 +51,23 @@ class _Scopes(msgspec.Struct):
 def add_flops(device: Device) -> None:
     device.keep_document("flops_scope", _Scopes)
     if summary := device.keep_document("flops_summary", dict[str, Figure | None]):
-        for name, table in _tables([(None, summary)]).items():
-            device.add(name, table)
-    device.read_tables("flops", _read_operator_flops)
+        device.add_rows(_rows(None, summary))
+    device.read_rows("flops", _read_operator_flops)
 
 
-def _read_operator_flops(file: RunFile, notices: NoticeLog) -> dict[str, pa.Table]:
+def _read_operator_flops(file: RunFile, notices: NoticeLog) -> Iterator[Row]:
+    """This is no CSV: names hold commas, and are not quoted."""
     header, *lines = read_lines(file).to_pylist()
     keys = _LAYOUTS.get(header.count(","))
     if keys is None or "flops" not in header.lower():
         raise UnreadableError("The first line is not the header of a FLOPs table.")
-    operators: list[tuple[str | None, Mapping[str, float | None]]] = []
     for line in lines:
         name, *cells = line.rsplit(",", len(keys))
         figures = list(map(_figure, cells))
         if len(figures) == len(keys) and all(0 <= figure <= _LARGEST for figure in figures):
-            operators.append((name.strip(), dict(zip(keys, figures, strict=True))))
-    message = "Lines that do not have the expected form were dropped."
-    notices.add("invalid_row", "warning", message, file.name, len(lines) - len(operators))
-    return _tables(operators)
+            yield from _rows(name.strip(), dict(zip(keys, figures, strict=True)))
+        else:
+            notices.add("invalid_row", "warning", "Lines that do not have the expected form were dropped.", file.name)
 
 
 def _figure(cell: str) -> float:
@@ -77,26 +77,22 @@ def _figure(cell: str) -> float:
         return math.nan
 
 
-def _tables(entries: list[tuple[str | None, Mapping[str, float | None]]]) -> dict[str, pa.Table]:
-    totals, by_unit = [], []
-    for name, figures in entries:
-        units: list[Row] = [
-            {
-                "name": name,
-                "unit": unit,
-                "flops": amount * 1e6,
-                "flops_per_s": _scaled(figures.get(f"{prefix}FLOPS"), 1e9),
-                "utilisation": _scaled(figures.get(f"{prefix}FLOPS_Utilization"), 0.01),
-            }
-            for prefix, unit in _UNITS.items()
-            if (amount := figures.get(f"{prefix}FLOPs")) is not None
-        ]
-        by_unit += units
-        if parts := units[:1] if units and units[0]["unit"] is None else units:
-            rates = [part["flops_per_s"] for part in parts]
-            sums = {"flops": sum(part["flops"] for part in parts), "flops_per_s": None if None in rates else sum(rates)}
-            totals.append(parts[0] | sums)
-    return {"reported_flops": table_of("reported_flops", totals), "unit_flops": table_of("unit_flops", by_unit)}
+def _rows(name: str | None, figures: Mapping[str, float | None]) -> Iterator[Row]:
+    """A row for each unit, and one for their sum."""
+    units = {}
+    for prefix, unit in _UNITS.items():
+        if (amount := figures.get(f"{prefix}FLOPs")) is not None:
+            rate = _scaled(figures.get(f"{prefix}FLOPS"), 1e9)
+            units[prefix] = UnitFlopsRow(name=name, unit=unit, flops=amount * 1e6, flops_per_s=rate)
+    yield from units.values()
+    if parts := [units[""]] if "" in units else list(units.values()):
+        rates = [part.flops_per_s for part in parts if part.flops_per_s is not None]
+        yield ReportedFlopsRow(
+            name=name,
+            flops=sum(part.flops for part in parts),
+            flops_per_s=sum(rates) if len(rates) == len(parts) else None,
+            utilisation=_scaled(figures.get(f"{next(iter(units))}FLOPS_Utilization"), 0.01),
+        )
 
 
 def _scaled(figure: float | None, factor: float) -> float | None:

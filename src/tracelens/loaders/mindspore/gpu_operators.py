@@ -5,24 +5,25 @@ from collections import defaultdict
 import numpy as np
 import pyarrow as pa
 
-from tracelens.loaders.mindspore.device import Row
-from tracelens.loaders.mindspore.framework import Operators
+from tracelens.loaders.shared.mindspore_operators import Operators
 from tracelens.model.columns import Groups, codes, ints, nullable, whole, words
+from tracelens.model.schemas.mindspore import ReportedOperatorRow
 
 
-def totals_of(calls: pa.Table, operators: Operators) -> list[Row]:
+def totals_of(calls: pa.Table, operators: Operators) -> list[ReportedOperatorRow]:
     """In the form of the operator table's rows."""
     groups = Groups.by(codes(calls["name"]))
     names = calls["name"].take(groups.sample_row).to_pylist()
     sums = zip(names, groups.count().tolist(), groups.sum(ints(calls["duration_ns"])).tolist(), strict=True)
-    same: Row = {"listing": "gpu_detail", "device_ns": None}
     return [
-        same | {"name": name, "type": operators.type_of(name), "count": count, "total_ns": total}
+        ReportedOperatorRow(listing="gpu_detail", name=name, type=operators.type_of(name), count=count, total_ns=total)
         for name, count, total in sums
     ]
 
 
-def with_shapes(kernels: pa.Table, calls: pa.Table, activities: list[Row], operators: Operators) -> pa.Table:
+def with_shapes(
+    kernels: pa.Table, calls: pa.Table, activities: list[ReportedOperatorRow], operators: Operators
+) -> pa.Table:
     """Each kernel gets the input shapes of the call in which it started.
 
     Unless the profiler waits for each operator, a kernel may run during a later one. So the activity table, which
@@ -34,8 +35,8 @@ def with_shapes(kernels: pa.Table, calls: pa.Table, activities: list[Row], opera
     inside = (call >= 0) & (starts <= (opens + ints(calls["duration_ns"]))[call])
     types: dict[str, set[str]] = defaultdict(set)
     for row in activities:
-        if row["operator"]:
-            types[row["name"]].add(operators.type_of(row["operator"]))
+        if row.name and row.operator:
+            types[row.name].add(operators.type_of(row.operator))
     pairs = Groups.by(codes(kernels["name"]), codes(calls["name"])[call])
     kernel_names, call_names = words(kernels["name"]), words(calls["name"])
     shapes = []

@@ -1,6 +1,7 @@
 """The dataset pipeline: its operators, the queues that feed the device, and CPU use."""
 
 from collections import deque
+from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any
 
@@ -8,10 +9,13 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.loaders.mindspore.device import MS, Device, Row, table_of
+from tracelens.loaders.mindspore.device import MS, Device
 from tracelens.model.columns import ints, text_column
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
+from tracelens.model.rows import Row
+from tracelens.model.schemas.mindspore import CpuSamplingRow, CpuSeriesRow, PipelineOperatorRow
+from tracelens.model.tables import make_table, tables_of
 from tracelens.readers.csv import number, read_csv, text
 from tracelens.readers.files import RunFile
 from tracelens.readers.lines import read_lines, records
@@ -86,13 +90,12 @@ class _Summary(msgspec.Struct):
 
 
 def add_input_pipeline(device: Device) -> None:
-    for table, readers in {
-        "pipeline_operators": {"pipeline_table": _read_table, "pipeline_samples": _read_samples},
-        "host_queue": {"sink_queue": _read_host_queue, "iterator_queue": _read_host_queue},
-    }.items():
-        for role, reader in readers.items():
-            if table not in device.draft.tables:
-                device.read_tables(role, reader)
+    device.read_rows("pipeline_table", _read_table)
+    if "pipeline_operators" not in device.draft.tables:
+        device.read_rows("pipeline_samples", lambda file, _: _operator_rows(read_json(file, _Pipeline)))
+    device.read_tables("sink_queue", _read_host_queue)
+    if "host_queue" not in device.draft.tables:
+        device.read_tables("iterator_queue", _read_host_queue)
     if lacking := {"pipeline_operators", "batch_times"} - device.draft.tables.keys():
         summary = device.read("pipeline_summary", _read_summary) or {}
         for table in sorted(lacking & summary.keys()):
@@ -100,19 +103,13 @@ def add_input_pipeline(device: Device) -> None:
             device.tell("summary_only", _FROM_SUMMARY[table], "pipeline_summary")
     device.read_tables("ascend_get_next", partial(_read_get_next, 3))
     device.read_tables("gpu_get_next", partial(_read_get_next, 0))
-    device.read_tables("cpu_use", _read_cpu_use)
+    device.read_rows("cpu_use", _read_cpu_use)
 
 
-def _read_table(file: RunFile, notices: NoticeLog) -> dict[str, pa.Table]:
-    rows = [
-        row | {name: json_cell(row.get(name), list[Count], file, notices) for name in ("queue_fills", "children")}
-        for row in read_csv(file, _COLUMNS, notices).to_pylist()
-    ]
-    return {"pipeline_operators": table_of("pipeline_operators", rows)}
-
-
-def _read_samples(file: RunFile, notices: NoticeLog) -> dict[str, pa.Table]:
-    return {"pipeline_operators": _operator_table(read_json(file, _Pipeline))}
+def _read_table(file: RunFile, notices: NoticeLog) -> Iterator[PipelineOperatorRow]:
+    for row in read_csv(file, _COLUMNS, notices).to_pylist():
+        lists = {name: json_cell(row.get(name), list[Count], file, notices) for name in ("queue_fills", "children")}
+        yield PipelineOperatorRow(**row | lists)
 
 
 def _read_summary(file: RunFile, notices: NoticeLog) -> dict[str, pa.Table]:
@@ -126,38 +123,33 @@ def _read_summary(file: RunFile, notices: NoticeLog) -> dict[str, pa.Table]:
         for number, name, workers, children in zip(*lists, strict=True)
     ]
     means = summary.per_pipeline_time, summary.per_push_queue_time, summary.per_batch_time
-    times = [
-        {"part": part, "duration_ns": round(ms[0] * MS)} for part, ms in zip(_BATCH_PARTS, means, strict=True) if ms
-    ]
-    tables = {
-        "pipeline_operators": _operator_table(_Pipeline(operators)),
-        "batch_times": table_of("batch_times", times),
-    }
-    return {name: table for name, table in tables.items() if len(table)}
+    tables = tables_of(_operator_rows(_Pipeline(operators)))
+    if times := {part: round(ms[0] * MS) for part, ms in zip(_BATCH_PARTS, means, strict=True) if ms}:
+        tables["batch_times"] = make_table("batch_times", {"part": list(times), "duration_ns": list(times.values())})
+    return tables
 
 
-def _operator_table(pipeline: _Pipeline) -> pa.Table:
+def _operator_rows(pipeline: _Pipeline) -> list[PipelineOperatorRow]:
     operators = {operator.op_id: operator for operator in pipeline.op_info}
     parents = {child: operator.op_id for operator in pipeline.op_info for child in operator.children or ()}
     waiting = deque(sorted(operators.keys() - parents.keys()) or sorted(operators)[:1])
-    rows: list[Row] = []
+    rows: list[PipelineOperatorRow] = []
     while waiting:
         if operator := operators.pop(waiting.popleft(), None):
             queue = (operator.metrics and operator.metrics.output_queue) or _Queue()
-            rows.append(
-                {
-                    "operator": operator.op_id,
-                    "type": operator.op_type,
-                    "workers": operator.num_workers,
-                    "parent": parents.get(operator.op_id) if rows else None,
-                    "children": operator.children,
-                    "queue_capacity": queue.length,
-                    "queue_fills": queue.size,
-                    "sample_interval_ns": _nanoseconds(pipeline.sampling_interval),
-                }
+            row = PipelineOperatorRow(
+                operator=operator.op_id,
+                type=operator.op_type,
+                workers=operator.num_workers,
+                parent=parents.get(operator.op_id) if rows else None,
+                children=operator.children,
+                queue_capacity=queue.length,
+                queue_fills=queue.size,
+                sample_interval_ns=_nanoseconds(pipeline.sampling_interval),
             )
+            rows.append(row)
             waiting += operator.children or ()
-    return table_of("pipeline_operators", rows)
+    return rows
 
 
 def _read_host_queue(file: RunFile, notices: NoticeLog) -> dict[str, pa.Table]:
@@ -188,29 +180,21 @@ def _read_get_next(digits: int, file: RunFile, notices: NoticeLog) -> dict[str, 
     return {"device_queue": pa.table({"duration_ns": durations, "fill": calls["fill"]}).filter(durations >= 0)}
 
 
-def _read_cpu_use(file: RunFile, notices: NoticeLog) -> dict[str, pa.Table]:
+def _read_cpu_use(file: RunFile, notices: NoticeLog) -> Iterator[Row]:
     use = read_json(file, _CpuUse)
-    scopes: list[tuple[str, int | None, Series]] = [
+    times = [stamp * MS for stamp in use.time_stamp]
+    yield CpuSamplingRow(
+        interval_ns=_nanoseconds(use.sampling_interval), processors=use.cpu_processor_num, times_ns=times
+    )
+    operators = [("operator", operator.op_id, operator.metrics) for operator in use.op_info if operator.op_id >= 0]
+    for scope, operator, metrics in [
         ("device", None, use.device_info),
         ("process", None, use.process_info),
-    ]
-    scopes += [("operator", operator.op_id, operator.metrics) for operator in use.op_info if operator.op_id >= 0]
-    series = [
-        {
-            "scope": scope,
-            "operator": operator,
-            "metric": _OLD_METRICS.get(metric, metric),
-            "values": _one_for_each_time(values, len(use.time_stamp)),
-        }
-        for scope, operator, metrics in scopes
-        for metric, values in metrics.items()
-    ]
-    sampling = {
-        "interval_ns": _nanoseconds(use.sampling_interval),
-        "processors": use.cpu_processor_num,
-        "times_ns": [stamp * MS for stamp in use.time_stamp],
-    }
-    return {"cpu_sampling": table_of("cpu_sampling", [sampling]), "cpu_series": table_of("cpu_series", series)}
+        *operators,
+    ]:
+        for metric, samples in metrics.items():
+            values = _one_for_each_time(samples, len(times))
+            yield CpuSeriesRow(scope=scope, operator=operator, metric=_OLD_METRICS.get(metric, metric), values=values)
 
 
 def _one_for_each_time(values: list[float | None], times: int) -> list[float | None]:

@@ -8,11 +8,10 @@ from tracelens.loaders.chrome.recording import read_trace
 from tracelens.loaders.mindspore.device import Device
 from tracelens.loaders.mindspore.files import ProfileSource, by_place
 from tracelens.loaders.mindspore.flops import add_flops
-from tracelens.loaders.mindspore.framework import Operators, read_ascend_framework, read_host_framework
 from tracelens.loaders.mindspore.hccl import read_hccl
 from tracelens.loaders.mindspore.identity import identify, ranks_on_hosts, report_missing_files, target_of
 from tracelens.loaders.mindspore.memory import add_graph_memory
-from tracelens.loaders.mindspore.operator_tables import add_operator_tables
+from tracelens.loaders.mindspore.operator_tables import add_operator_tables, read_operators
 from tracelens.loaders.mindspore.pipeline import add_input_pipeline
 from tracelens.loaders.mindspore.stage_times import add_stage_times, add_step_splits
 from tracelens.loaders.mindspore.step_trace import add_step_trace
@@ -50,9 +49,7 @@ def _read_host_timeline(device: Device) -> RecordingDraft | None:
 
 
 def _read_device(device: Device, counted_elsewhere: frozenset[str]) -> None:
-    known = device.read("cpu_framework", read_host_framework) or {}
-    known |= device.read("gpu_framework", read_host_framework) or {}
-    operators = Operators(known | (device.read("framework", read_ascend_framework) or {}))
+    operators = read_operators(device)
     ai_cpu_calls = add_operator_tables(device, operators)
     add_timelines(device)
     first_ns = add_step_trace(device)

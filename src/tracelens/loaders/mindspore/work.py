@@ -1,6 +1,6 @@
 """Device work. Up to three kinds of file describe it; the most detailed complete one decides."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,14 +9,19 @@ import pyarrow.compute as pc
 
 from tracelens.derive.kernels import base_name
 from tracelens.derive.steps import step_at
-from tracelens.loaders.mindspore.calls import read_ascend_calls, read_cpu_calls, read_gpu_calls, read_gpu_operator_calls
-from tracelens.loaders.mindspore.device import Device, Row, short_name, table_of
-from tracelens.loaders.mindspore.framework import Operators
+from tracelens.loaders.mindspore.calls import read_ascend_calls, read_gpu_calls, read_gpu_operator_calls
+from tracelens.loaders.mindspore.device import Device
 from tracelens.loaders.mindspore.gpu_operators import totals_of, with_shapes
 from tracelens.loaders.mindspore.kinds import cuda_kind, operator_kind
+from tracelens.loaders.mindspore.operator_tables import AiCpuCall
 from tracelens.loaders.mindspore.timeline import AI_CPU_PID
+from tracelens.loaders.shared.mindspore_operators import Operators, read_operator_calls, short_name
 from tracelens.model.columns import codes, ints, is_any, nullable, whole, words
-from tracelens.model.tables import DEVICE_WORK, Kind, make_table, with_all_columns
+from tracelens.model.rows import columns_of
+from tracelens.model.schemas.mindspore import ReportedOperatorRow
+from tracelens.model.tables import DEVICE_WORK, Columns, Kind, make_table, with_all_columns
+
+_Listings = dict[str, list[ReportedOperatorRow]]
 
 # The tables that total the device's work, the better first.
 _TOTALS = {
@@ -26,11 +31,11 @@ _TOTALS = {
 }
 
 
-def add_device_work(device: Device, operators: Operators, ai_cpu_calls: list[Row], first_ns: int) -> None:
+def add_device_work(device: Device, operators: Operators, ai_cpu_calls: list[AiCpuCall], first_ns: int) -> None:
     """`first_ns` is the device's clock at the timeline's origin."""
-    listings: dict[str, list[Row]] = {}
-    for row in device.table("reported_operators").to_pylist():
-        listings.setdefault(row["listing"], []).append(row)
+    listings: _Listings = {}
+    for row in device.rows(ReportedOperatorRow):
+        listings.setdefault(row.listing, []).append(row)
     launching = device.read("gpu_operator_calls", read_gpu_operator_calls) if device.target == "gpu" else None
     if launching and "gpu_detail" not in listings:
         listings["gpu_detail"] = totals_of(launching, operators)
@@ -51,10 +56,10 @@ def add_device_work(device: Device, operators: Operators, ai_cpu_calls: list[Row
     stop_counting_spans(device)
     _add_host_operators(device, listings, has_cuda_work=totals == "cuda_activity")
     rows = [*listings.get(totals or "", []), *listings.get("aicpu_detail", [])]
-    device.add("kernel_totals", table_of("kernel_totals", [_total(row) for row in rows]))
+    device.add("kernel_totals", _kernel_totals(rows))
     if totals:
         role = totals if totals in device.files else "gpu_operator_calls"
-        per_step = any(row["count"] is None for row in listings[totals])
+        per_step = any(row.count is None for row in listings[totals])
         detail = "It has no counts, so its times are those of one step." if per_step else "Single calls are unknown."
         device.tell("summary_only", f"Kernel totals come from this table. {detail}", role)
 
@@ -67,10 +72,10 @@ def stop_counting_spans(device: Device) -> None:
         device.draft.tables["spans"] = spans.set_column(spans.column_names.index("kind"), "kind", pa.array(kinds))
 
 
-def _candidates(device: Device, ai_cpu_calls: list[Row], first_ns: int) -> Iterator[tuple[str, pa.Table]]:
+def _candidates(device: Device, ai_cpu_calls: list[AiCpuCall], first_ns: int) -> Iterator[tuple[str, pa.Table]]:
     target = device.target
     if target in ("cpu", "gpu"):
-        calls = device.read(f"{target}_calls", read_cpu_calls if target == "cpu" else read_gpu_calls)
+        calls = device.read(f"{target}_calls", read_operator_calls if target == "cpu" else read_gpu_calls)
         if calls:
             yield f"{target}_calls", calls
     if calls := _timeline_calls(device):
@@ -91,29 +96,30 @@ def _timeline_calls(device: Device) -> pa.Table:
     return make_table("kernels", calls)
 
 
-def _with_other_cores(device: Device, calls: pa.Table, ai_cpu_calls: list[Row], first_ns: int) -> pa.Table:
+def _with_other_cores(device: Device, calls: pa.Table, ai_cpu_calls: list[AiCpuCall], first_ns: int) -> pa.Table:
     """The AI Core's list lacks the AI CPU's calls and the communication."""
     starts = pa.array(ints(calls["start_ns"]) - first_ns)
     calls = calls.set_column(calls.column_names.index("start_ns"), "start_ns", starts)
-    ai_cpu = [
-        {"name": call["type"], "core": "AI_CPU", "start_ns": start - first_ns, "duration_ns": end - start}
+    timed = [
+        (call.type, call.start_ns - first_ns, call.end_ns - call.start_ns)
         for call in ai_cpu_calls
-        if (start := call.get("start_ns")) is not None and (end := call.get("end_ns")) is not None and start <= end
+        if call.start_ns is not None and call.end_ns is not None and call.start_ns <= call.end_ns
     ]
+    ai_cpu = {name: [call[place] for call in timed] for place, name in enumerate(("name", "start_ns", "duration_ns"))}
     segments = device.table("step_segments").select(["name", "start_ns", "duration_ns"])
     parts = [
         calls.append_column("core", pa.repeat("AI_CORE", len(calls))),
-        table_of("kernels", ai_cpu),
+        ai_cpu | {"core": ["AI_CPU"] * len(timed)},
         segments.append_column("kind", pa.array(np.full(len(segments), Kind.COMMUNICATION, np.int8))),
     ]
     whole_parts = [with_all_columns("kernels", make_table("kernels", part)) for part in parts]
     return pa.concat_tables(whole_parts).combine_chunks()
 
 
-def _calls_missing(calls: pa.Table, totals: list[Row]) -> int:
+def _calls_missing(calls: pa.Table, totals: list[ReportedOperatorRow]) -> int:
     lacking: Counter[str] = Counter()
     for row in totals:
-        lacking[short_name(row["name"])] += 1 if row["count"] is None else row["count"]
+        lacking[short_name(row.name or "")] += 1 if row.count is None else row.count
     names = words(calls["name"])
     for name, count in zip(names, np.bincount(codes(calls["name"]), minlength=len(names)).tolist(), strict=True):
         lacking[short_name(name)] -= count
@@ -123,17 +129,19 @@ def _calls_missing(calls: pa.Table, totals: list[Row]) -> int:
 def _described(device: Device, calls: pa.Table, operators: Operators) -> pa.Table:
     """The calls with their full names, types, shapes and steps."""
     names, name_of = words(calls["name"]), codes(calls["name"])
-    if device.target == "gpu":
-        rows = [{"name": name, "type": base_name(name), "kind": cuda_kind(name)} for name in names]
-    else:
-        rows = [
-            {"name": operators.full_name(name), "type": (kind := operators.type_of(name)), "kind": operator_kind(kind)}
-            | operators[name].kernel_columns()
-            for name in names
-        ]
-    by_name = table_of("kernels", rows)
+    by_name: dict[str, list[object]] = defaultdict(list)
+    for name in names:
+        if device.target == "gpu":
+            cells = {"name": name, "type": base_name(name), "kind": cuda_kind(name)}
+        else:
+            op_type = operators.type_of(name)
+            cells = {"name": operators.full_name(name), "type": op_type, "kind": operator_kind(op_type)}
+            cells |= operators[name].kernel_columns()
+        for column, cell in cells.items():
+            by_name[column].append(cell)
+    known = make_table("kernels", by_name)
     columns = {name: whole(calls[name]) for name in calls.column_names}
-    columns |= {name: by_name[name].take(name_of) for name in rows[0] if by_name[name].null_count < len(rows)}
+    columns |= {name: known[name].take(name_of) for name in by_name if known[name].null_count < len(names)}
     if "kind" in calls.column_names:
         # The lane knows better than the name.
         columns["kind"] = np.maximum(ints(calls["kind"], 0), ints(columns["kind"]))
@@ -141,20 +149,23 @@ def _described(device: Device, calls: pa.Table, operators: Operators) -> pa.Tabl
     return make_table("kernels", columns)
 
 
-def _total(row: Row) -> Row:
-    if row["listing"] == "cuda_activity":
-        return row | {"type": base_name(row["name"]), "kind": cuda_kind(row["name"])}
-    return row | {"name": row["name"] or row["type"], "kind": operator_kind(row["type"])}
+def _kernel_totals(rows: list[ReportedOperatorRow]) -> Columns:
+    names = [row.name or row.type or "" for row in rows]
+    types, kinds = [], []
+    for row, name in zip(rows, names, strict=True):
+        is_cuda = row.listing == "cuda_activity"
+        types.append(base_name(name) if is_cuda else row.type)
+        kinds.append(cuda_kind(name) if is_cuda else operator_kind(row.type or ""))
+    counts, totals = [row.count for row in rows], [row.total_ns for row in rows]
+    return {"name": names, "type": types, "kind": kinds, "count": counts, "total_ns": totals}
 
 
-def _add_host_operators(device: Device, listings: dict[str, list[Row]], *, has_cuda_work: bool) -> None:
+def _add_host_operators(device: Device, listings: _Listings, *, has_cuda_work: bool) -> None:
     """Operators that launch CUDA kernels, and those that an Ascend or GPU run leaves to the host."""
     rows = listings.get("gpu_detail", []) if has_cuda_work else []
     if device.target != "cpu":
         rows = rows + listings.get("cpu_detail", [])
-    totals = [
-        row | {"kind": Kind.OPERATOR, "self_ns": row["total_ns"], "self_device_ns": row["device_ns"]}
-        for row in rows
-        if row["count"] is not None
-    ]
-    device.add("operator_totals", table_of("operator_totals", totals))
+    if counted := columns_of([row for row in rows if row.count is not None]):
+        totals = {name: counted[name] for name in ("name", "count", "total_ns", "device_ns")}
+        own = {"self_ns": totals["total_ns"], "self_device_ns": totals["device_ns"]}
+        device.add("operator_totals", totals | own | {"kind": [Kind.OPERATOR] * len(totals["name"])})

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracelens.loaders.base import Source
-from tracelens.loaders.training.messages import parse, text
 from tracelens.loaders.training.record_files import RecordLoader, Rows
-from tracelens.loaders.training.records import Block, read_record
 from tracelens.loaders.training.scalar_layouts import ScalarLayouts, ScalarRows
 from tracelens.model.columns import text_column
 from tracelens.model.errors import UnreadableError
 from tracelens.model.payloads import Payload
 from tracelens.model.tensors import MAX_AXES
+from tracelens.readers.protobuf import Schema, text
+from tracelens.readers.records import Block, read_record
 
 Floats = NDArray[np.float64]
 # A count beyond this is no longer exact as a float, and a sum of such counts could overflow.
@@ -84,7 +84,7 @@ def element_count(shape: Sequence[int]) -> int:
 
 
 class EventLoader(RecordLoader):
-    event_message: ClassVar[str]
+    messages: ClassVar[Schema]
 
     @abstractmethod
     def scalar_of(self, value: Any) -> float | None:
@@ -109,7 +109,7 @@ class EventLoader(RecordLoader):
     def fetch(self, source: Source, locator: str) -> Payload:
         offset, checksum, value, *index = map(int, locator.split(":"))
         with source.files[0].path.open("rb") as stream:
-            event = parse(self.event_message, read_record(stream, offset, checksum))
+            event = self.messages.parse("Event", read_record(stream, offset, checksum))
         return self.payload_of(event.summary.value[value], index[0] if index else 0)
 
     def decode(self, blocks: Iterator[Block], rows: Rows) -> None:
@@ -142,7 +142,7 @@ class EventLoader(RecordLoader):
         scalars: list[tuple[int, int, int, float, float]] = []
         for record in records:
             with rows.reading("A record"):
-                event = parse(self.event_message, block.payload(record))
+                event = self.messages.parse("Event", block.payload(record))
                 self.add_event(event, rows)
                 step, wall_time = event.step, event.wall_time if event.HasField("wall_time") else math.nan
                 for number, value in enumerate(event.summary.value):
@@ -162,7 +162,7 @@ class EventLoader(RecordLoader):
     def _only_scalars(self, body: bytes) -> list[tuple[str, float]] | None:
         scalars = []
         try:
-            event = parse(self.event_message, body)
+            event = self.messages.parse("Event", body)
             if [field.name for field, _ in event.ListFields()] != ["summary"]:
                 return None
             for value in event.summary.value:

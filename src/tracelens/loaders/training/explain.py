@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from tracelens.loaders.base import InnerFolder, Source
-from tracelens.loaders.training.messages import parse, text
+from tracelens.loaders.training.messages import MINDSPORE_MESSAGES
 from tracelens.loaders.training.record_files import RecordLoader, Rows, base_name, mindspore_files, payloads
-from tracelens.loaders.training.records import Block
 from tracelens.model.errors import NotFoundError, UnreadableError
 from tracelens.model.payloads import Payload
 from tracelens.model.schemas.training import INFERENCE_FIGURES, MINDSPORE_EXPLAIN
 from tracelens.readers.files import RunFile
+from tracelens.readers.protobuf import text
+from tracelens.readers.records import Block
 
 MAX_PICTURE_BYTES = 64 * 2**20
 _INFERENCE = ["predicted_labels", *(f"{side}_{name}" for side in ("true", "predicted") for name in INFERENCE_FIGURES)]
@@ -35,7 +36,7 @@ class ExplainLoader(RecordLoader):
     def decode(self, blocks: Iterator[Block], rows: Rows) -> None:
         for payload in payloads(blocks):
             with rows.reading("A record"):
-                _add(parse("mindspore.Event", payload).explain, rows)
+                _add(MINDSPORE_MESSAGES.parse("Event", payload).explain, rows)
 
     def fetch(self, source: Source, locator: str) -> Payload:
         """The locator is a path from a record, which anyone may have written."""

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from tracelens.loaders.base import Source
-from tracelens.loaders.training.messages import parse, text
+from tracelens.loaders.training.messages import MINDSPORE_MESSAGES
 from tracelens.loaders.training.record_files import RecordLoader, Rows, mindspore_files, one_source_each, payloads
-from tracelens.loaders.training.records import Block
 from tracelens.model.errors import UnreadableError
 from tracelens.model.schemas.training import MINDSPORE_LINEAGE
 from tracelens.readers.files import RunFile
+from tracelens.readers.protobuf import text
+from tracelens.readers.records import Block
 
 _DEEPEST_JSON = 32
 # For each message of a record, its fields and the names that they get.
@@ -46,7 +47,7 @@ class LineageLoader(RecordLoader):
     def decode(self, blocks: Iterator[Block], rows: Rows) -> None:
         for payload in payloads(blocks):
             with rows.reading("A record"):
-                for part, name, value in _facts(parse("mindspore.LineageEvent", payload)):
+                for part, name, value in _facts(MINDSPORE_MESSAGES.parse("LineageEvent", payload)):
                     rows.add("lineage", part=part, name=name, json=json.dumps(value))
 
 

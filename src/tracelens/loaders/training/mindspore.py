@@ -7,6 +7,7 @@ import numpy as np
 
 from tracelens.loaders.base import Source
 from tracelens.loaders.training.events import EventLoader, Logged, element_count
+from tracelens.loaders.training.messages import MINDSPORE_MESSAGES
 from tracelens.loaders.training.record_files import mindspore_files, one_source_each
 from tracelens.model.errors import UnreadableError
 from tracelens.model.payloads import Payload
@@ -22,7 +23,7 @@ _LISTS = {"floats": "float32", "doubles": "float64", "int32s": "int32", "int64s"
 class MindSporeSummaryLoader(EventLoader):
     name = MINDSPORE_SUMMARY
     looks_for = "MindSpore summary files (*.summary.<seconds>.*)"
-    event_message = "mindspore.Event"
+    messages = MINDSPORE_MESSAGES
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
         return one_source_each(mindspore_files(files))

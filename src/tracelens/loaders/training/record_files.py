@@ -9,9 +9,9 @@ from typing import Any
 
 from tracelens.loaders.base import Source
 from tracelens.loaders.training.following import AppendOnlyLoader, FilePass
-from tracelens.loaders.training.records import HEADER_BYTES, Block, RecordReader, payload_length
 from tracelens.model.errors import UnreadableError
 from tracelens.readers.files import RunFile
+from tracelens.readers.records import HEADER_BYTES, Block, RecordReader, payload_length
 
 _SUMMARY = re.compile(r"summary\.\d+")
 _SOMETHING_ELSE = (

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tracelens.loaders.training.records import Block, bytes_at
 from tracelens.model.columns import Ints
 from tracelens.model.nesting import equal_runs
+from tracelens.readers.records import Block, bytes_at
 
 # The tags and values of an event that holds scalars and nothing else, not even a time or step; otherwise None.
 OnlyScalars = Callable[[bytes], Sequence[tuple[str, float]] | None]

@@ -9,13 +9,14 @@ import numpy as np
 
 from tracelens.loaders.base import Source
 from tracelens.loaders.training.events import EventLoader, Logged
-from tracelens.loaders.training.messages import parse, text
+from tracelens.loaders.training.messages import TENSORBOARD_MESSAGES
 from tracelens.loaders.training.record_files import Rows, base_name, is_record_file, one_source_each
 from tracelens.loaders.training.tensorboard_tensors import DTYPES, STRING, array_of, check_numbers, shape_of
 from tracelens.model.errors import UnreadableError
 from tracelens.model.payloads import Payload
 from tracelens.model.schemas.training import TENSORBOARD
 from tracelens.readers.files import RunFile
+from tracelens.readers.protobuf import text
 
 _USUAL_NAME = re.compile(r"\.tfevents\.\d").search
 _SESSION_START = 1
@@ -26,7 +27,7 @@ _SIZES = 2
 class TensorBoardLoader(EventLoader):
     name = TENSORBOARD
     looks_for = "TensorBoard event files (*tfevents*)"
-    event_message = "tensorboard.Event"
+    messages = TENSORBOARD_MESSAGES
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
         named = (file for file in files if "tfevents" in base_name(file))
@@ -57,7 +58,7 @@ class TensorBoardLoader(EventLoader):
         if name := value.metadata.plugin.name:
             plugins[logged.tag] = text(name)
         if plugins.get(logged.tag) == "hparams":
-            _add_hparams(parse("tensorboard.HParams", value.metadata.plugin.content), logged.rows)
+            _add_hparams(TENSORBOARD_MESSAGES.parse("HParams", value.metadata.plugin.content), logged.rows)
         elif value.HasField("image"):
             logged.add_image(value.image.width, value.image.height)
         elif value.HasField("histogram"):

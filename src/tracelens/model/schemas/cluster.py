@@ -1,7 +1,7 @@
 """Communication, placement and arithmetic: what cluster questions read. Each of these tables is small."""
 
 from tracelens.model.rows import Row
-from tracelens.model.schemas.types import FLOAT, INT, TEXT, TableColumns
+from tracelens.model.schemas.types import INT, TEXT, TableColumns
 
 
 class GroupRow(Row, kw_only=True):
@@ -48,6 +48,17 @@ class ArithmeticRow(Row, kw_only=True):
     counted_flops: float | None = None
     memory_bound_ns: int | None = None  # the time of the calls that pipe counters show to be so
     bytes: int | None = None
+
+
+class ReportedFlopsRow(Row, kw_only=True):
+    """A profiler's own figures for one step: a row for each operator by full name, and its summary under no name."""
+
+    table_name = "reported_flops"
+
+    name: str | None = None
+    flops: float | None = None
+    flops_per_s: float | None = None
+    utilisation: float | None = None  # a fraction; on Ascend, the cube unit's
 
 
 class OverheadRow(Row, kw_only=True):
@@ -105,8 +116,7 @@ COLUMNS: TableColumns = {
     "groups": GroupRow.columns(),
     "placement": PlacementRow.columns(),
     "device": DeviceRow.columns(),
-    # A profiler's own figures for one step: a row for each operator by full name, and its summary under a null name.
-    "reported_flops": {"name": TEXT, "flops": FLOAT, "flops_per_s": FLOAT, "utilisation": FLOAT},
+    "reported_flops": ReportedFlopsRow.columns(),
     "arithmetic": ArithmeticRow.columns(),
     "overheads": OverheadRow.columns(),
     "host_steps": HostStepRow.columns(),

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracelens.loaders.mindspore.memory_message import memory_message
+from tracelens.loaders.mindspore.memory import MEMORY_MESSAGES
 from tracelens.tasks.demo.base import DemoRun
 
 _STEPS = 30
@@ -115,16 +115,16 @@ def _write_steps(folder: Path, nodes: list[_Node], waits: list[int]) -> None:
 
 
 def _write_memory(folder: Path, nodes: list[_Node]) -> None:
-    memory = memory_message()(capacity_bytes=30 * 2**30)
+    memory = MEMORY_MESSAGES.message_class("Memory")(capacity_bytes=30 * 2**30)
     weights = sum(math.prod(node.inputs[0]) for node in nodes if node.type == "ApplyMomentum")
     last_gradient = [node for node in nodes if node.name.startswith("Gradients")][-1]
     graph = memory.graphs.add(
-        id=1, static_bytes=8 * weights, forward_start=nodes[0].name, backward_end=last_gradient.name
+        id=1, static_bytes=8 * weights, forward_start=nodes[0].name.encode(), backward_end=last_gradient.name.encode()
     )
     for number, node in enumerate(nodes):
-        graph.nodes.add(name=node.name, id=number, outputs=[number])
+        graph.nodes.add(name=node.name.encode(), id=number, outputs=[number])
         size = 2 * math.prod(node.output)
-        graph.tensors.add(id=number, size=size, life_start=number, life_end=node.last_use, lifetime="LifeLongNone")
+        graph.tensors.add(id=number, size=size, life_start=number, life_end=node.last_use, lifetime=b"LifeLongNone")
     (folder / "memory_usage_0.pb").write_bytes(memory.SerializeToString())
 
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracelens.loaders.training.messages import message_class
-from tracelens.loaders.training.records import framed
+from tracelens.loaders.training.messages import MINDSPORE_MESSAGES, TENSORBOARD_MESSAGES
+from tracelens.readers.records import framed
 from tracelens.tasks.demo.base import DemoRun
 
 Fields = dict[str, Any]
@@ -38,8 +38,10 @@ class _Training:
     diverges: bool = False
 
 
-def _write_records(path: Path, message: str, events: Iterable[Fields]) -> None:
-    kind = message_class(message)
+_MINDSPORE_EVENT, _LINEAGE_EVENT = map(MINDSPORE_MESSAGES.message_class, ("Event", "LineageEvent"))
+
+
+def _write_records(path: Path, kind: Any, events: Iterable[Fields]) -> None:
     path.write_bytes(b"".join(framed(kind(**event).SerializeToString()) for event in events))
 
 
@@ -90,7 +92,7 @@ def _write_mindspore(training: _Training, folder: Path) -> None:
         loss[_DIVERGES_AT - 1 :] *= np.exp(np.arange(_STEPS - _DIVERGES_AT + 1) / 200)
         loss[_NAN_AT - 1 :] = np.nan
     events = [{"wall_time": _STARTED, "version": b"MindSpore.Event:1"}, *_mindspore_events(training, loss, random)]
-    _write_records(folder / _mindspore_name("MS"), "mindspore.Event", events)
+    _write_records(folder / _mindspore_name("MS"), _MINDSPORE_EVENT, events)
     _write_lineage(training, float(loss[-1]), folder)
 
 
@@ -165,10 +167,10 @@ def _write_lineage(training: _Training, last_loss: float, folder: Path) -> None:
         ]
     }
     records: list[Fields] = [{"dataset": {"children": [batch]}}, {"train": train}, {"user": user}]
-    _write_records(folder / _mindspore_name("lineage"), "mindspore.LineageEvent", records)
+    _write_records(folder / _mindspore_name("lineage"), _LINEAGE_EVENT, records)
     metrics = json.dumps({"Accuracy": 0.33 if training.diverges else round(1 - training.floor / 3, 3)}).encode()
     evaluation = {"metric": metrics, "dataset": {"path": b"synthetic-shapes/test", "size": 1000}}
-    _write_records(folder / _mindspore_name("lineage", 600), "mindspore.LineageEvent", [{"evaluation": evaluation}])
+    _write_records(folder / _mindspore_name("lineage", 600), _LINEAGE_EVENT, [{"evaluation": evaluation}])
 
 
 def _write_tensorboard(folder: Path) -> None:
@@ -181,7 +183,7 @@ def _write_tensorboard(folder: Path) -> None:
         {"key": b"optimizer", "value": {"text": b"AdamW"}},
         {"key": b"batch_size", "value": {"number": 128}},
     ]
-    content = message_class("tensorboard.HParams")(start={"hparams": hparams}).SerializeToString()
+    content = TENSORBOARD_MESSAGES.message_class("HParams")(start={"hparams": hparams}).SerializeToString()
     note = {"dtype": 7, "texts": [b"Synthetic data. Restarted from the checkpoint of step 600."]}
     opening = _event(
         0,
@@ -197,7 +199,7 @@ def _write_tensorboard(folder: Path) -> None:
                 events.append(_event(step, _tensorboard_histogram(random.normal(step / 2000, 0.1 + step / 4000, 500))))
                 events.append(_event(step, _image(b"reconstruction", _noisy_shapes(random, loss[step] / 4))))
         name = f"events.out.tfevents.{_STARTED + 300 * attempt}.synthetic.1.0"
-        _write_records(folder / name, "tensorboard.Event", events)
+        _write_records(folder / name, TENSORBOARD_MESSAGES.message_class("Event"), events)
 
 
 def _tensorboard_histogram(values: Floats) -> Fields:
@@ -225,7 +227,7 @@ def _write_explanations(folder: Path) -> None:
             }
             records.append({"scores": [score]})
     events = ({"wall_time": _STARTED, "explain": record} for record in records)
-    _write_records(folder / _mindspore_name("explain"), "mindspore.Event", events)
+    _write_records(folder / _mindspore_name("explain"), _MINDSPORE_EVENT, events)
 
 
 def _explained_sample(folder: Path, number: int, random: np.random.Generator) -> Fields:

@@ -1,24 +1,20 @@
-"""What the framework says about each operator: its type, and the shapes of its tensors."""
+"""MindSpore's operators: their types, their tensors and their calls. Its old and its new folders hold these files."""
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from tracelens.loaders.mindspore.device import short_name
+from tracelens.model.columns import ints, whole
 from tracelens.model.notices import NoticeLog
-from tracelens.readers.csv import read_csv, text
+from tracelens.model.tables import make_table
 from tracelens.readers.files import RunFile
-from tracelens.readers.lines import read_lines
-from tracelens.readers.small_json import json_cell
+from tracelens.readers.lines import read_lines, records
 
-_COLUMNS = {
-    "name": text("full_kernel_name", "full_op_name", required=True),
-    "type": text("op_type", "kernel_type"),
-    "subgraph": text("subgraph"),
-    "tensors": text("op_info"),
-}
+CALL_COLUMNS = ["name", "stream", "start_ns", "duration_ns"]
+
 _INPUT = re.compile(r"input_\d+:([^;]*)")
 _NUMBERING = re.compile(r"-op\d+.*$|^stream_\d+_(\d+_)?")
 
@@ -43,7 +39,7 @@ class Operator:
     def side(self, prefix: str) -> list[Tensor]:
         return [tensor for name, tensor in self.tensors.items() if name.lower().startswith(prefix)]
 
-    def kernel_columns(self) -> dict[str, Any]:
+    def kernel_columns(self) -> dict[str, str | None]:
         inputs, outputs = self.side("input"), self.side("output")
         lists = {
             "input_shapes": [tensor.dimensions for tensor in inputs],
@@ -79,14 +75,19 @@ def type_in_name(name: str) -> str:
     return _NUMBERING.sub("", short_name(name)) or name
 
 
-def read_ascend_framework(file: RunFile, notices: NoticeLog) -> dict[str, Operator]:
-    rows = {row["name"]: row for row in read_csv(file, _COLUMNS, notices).to_pylist()}
-    return {
-        name: Operator(
-            row.get("type"), row.get("subgraph"), json_cell(row.get("tensors"), dict[str, Tensor], file, notices) or {}
-        )
-        for name, row in rows.items()
-    }
+def short_name(full_name: str) -> str:
+    return full_name.rpartition("/")[2]
+
+
+def read_operator_calls(file: RunFile, notices: NoticeLog, duration_digits: int = 6) -> pa.Table:
+    """A line for each operator, with all its calls. Durations are in milliseconds on a CPU."""
+    lines = records(read_lines(file), r"^(?P<name>[^;]+);[^;]*;(?P<calls>.*)$", {}, file, notices)
+    lists = pc.ascii_split_whitespace(whole(lines["calls"]))
+    pattern = r"^(?P<start_ns>\d+),(?P<duration_ns>[^,]+)(?:,(?P<stream>\d+))?$"
+    calls = records(lists.flatten(), pattern, {"start_ns": 0, "duration_ns": duration_digits}, file, notices)
+    line_of_call = ints(pc.list_parent_indices(lists))[ints(calls["row"])]
+    names = whole(lines["name"]).dictionary_encode().take(line_of_call)
+    return make_table("kernels", calls.append_column("name", names).select(CALL_COLUMNS))
 
 
 def read_host_framework(file: RunFile, notices: NoticeLog) -> dict[str, Operator]:

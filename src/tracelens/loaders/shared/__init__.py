@@ -1,0 +1,1 @@
+"""Parsing that the output of several vendors needs. It imports none of their loaders."""
