@@ -1,1 +1,1 @@
-"""Tables derived at load time from what any loader gives."""
+"""The one stage that interprets: from what any loader gave to the tables that analysers read."""

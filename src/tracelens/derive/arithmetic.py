@@ -8,19 +8,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tracelens.derive.derivation import Derivation
 from tracelens.derive.formulas import Call, arithmetic_of, family_of, is_countable
-from tracelens.derive.spans import SpanTree
+from tracelens.derive.span_tree import SpanTree
 from tracelens.model.columns import UNKNOWN, Groups, Ints, codes, ints, nullable, where_text, whole, words
 from tracelens.model.tables import Columns, Kind
+from tracelens.model.vocabulary.host import is_step_mark, is_torch_operator
 
 _CALL_CELLS = [field.name for field in fields(Call)]
 
 
-def arithmetic_of_kernels(kernels: pa.Table) -> Columns:
-    chosen = where_text(kernels["type"], lambda name: is_countable(name) and not name.startswith("aten::"))
+def of_kernels(tables: Derivation) -> None:
+    kernels = tables["kernels"]
+    chosen = where_text(kernels["type"], lambda name: is_countable(name) and not is_torch_operator(name))
     chosen |= pc.greater(kernels["counted_flops"], 0).fill_null(False).to_numpy()
     if not chosen.any():
-        return {}
+        return
     kept = [
         name
         for name in ("name", "type", "counted_flops", "memory_bound", "duration_ns", *_CALL_CELLS)
@@ -29,32 +32,35 @@ def arithmetic_of_kernels(kernels: pa.Table) -> Columns:
     calls = kernels.select(kept).filter(chosen)
     scopes = pa.array([name.rpartition("/")[0] or None for name in words(calls["name"])], pa.string())
     calls = calls.append_column("scope", scopes.dictionary_encode().take(whole(calls["name"]).indices))
-    return _grouped(calls, ints(calls["duration_ns"]))
+    tables["arithmetic"] = _grouped(calls, ints(calls["duration_ns"]))
 
 
-def arithmetic_of_operators(spans: pa.Table, tree: SpanTree, launched_ns: Ints | None) -> Columns:
-    """`launched_ns` is the device time below each span; None where the host does the work itself."""
+def of_operators(tables: Derivation) -> None:
+    spans, tree = tables.as_given("spans"), tables.tree
     if "input_shapes" not in spans.column_names:
-        return {}
+        return
     kinds = ints(spans["kind"])
-    countable = where_text(spans["name"], lambda name: name.startswith("aten::") and is_countable(name))
+    countable = where_text(spans["name"], lambda name: is_torch_operator(name) and is_countable(name))
     countable &= (kinds == Kind.OPERATOR) & (codes(spans["input_shapes"]) >= 0)
     rows = np.flatnonzero(countable)
     # A convolution or batched product may call matrix products: only the outermost counts.
     rows = rows[tree.innermost(tree.parent[rows], countable) < 0]
     if not len(rows):
-        return {}
+        return
     calls = spans.select([name for name in ("name", *_CALL_CELLS) if name in spans.column_names]).take(rows)
     calls = calls.append_column("type", calls["name"]).append_column("scope", _scopes(spans, tree, rows))
-    if launched_ns is None:
-        return _grouped(calls, ints(spans["duration_ns"])[rows])
-    return _grouped(calls, np.where(launched_ns[rows] > 0, launched_ns[rows], UNKNOWN))
+    if "kernels" in tables:
+        launched_ns = tables.launched_ns[rows]
+        times = np.where(launched_ns > 0, launched_ns, UNKNOWN)
+    else:
+        times = ints(spans["duration_ns"])[rows]
+    tables["arithmetic"] = _grouped(calls, times)
 
 
 def _scopes(spans: pa.Table, tree: SpanTree, rows: Ints) -> pa.Array:
     """The annotations around each operator, outermost first."""
     is_scope = ints(spans["kind"]) == Kind.ANNOTATION
-    is_scope &= ~where_text(spans["name"], lambda name: name.startswith("ProfilerStep#"))
+    is_scope &= ~where_text(spans["name"], is_step_mark)
     names, name_of = words(spans["name"]), codes(spans["name"])
     scopes = np.flatnonzero(is_scope)
     paths: dict[int, str] = {}

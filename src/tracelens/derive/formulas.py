@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -50,6 +51,7 @@ class Arithmetic(NamedTuple):
 Formula = Callable[[Call], tuple[int, int]]
 
 
+@lru_cache(maxsize=256)
 def element_bytes(type_name: str) -> int | None:
     name = re.sub(r"c10::|dt_|[\s_]", "", type_name.lower())
     bits = re.match(r"[a-z]+(128|64|32|16|8)", name)

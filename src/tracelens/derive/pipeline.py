@@ -1,66 +1,76 @@
-"""From a loader's draft to the full set of tables. Whatever the loader gave itself is kept."""
+"""From a loader's draft to the full set of tables. The steps run for every format, plug-ins included."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.derive.arithmetic import arithmetic_of_kernels, arithmetic_of_operators
-from tracelens.derive.kernels import kernel_totals, kernels_from_spans
-from tracelens.derive.memory import by_pool_and_time, memory_peaks
-from tracelens.derive.operators import operator_totals
-from tracelens.derive.overheads import Row, host_steps, kernel_overheads, late_launches
-from tracelens.derive.spans import index_tables, span_tree
-from tracelens.derive.steps import device_time_tables, with_marks, with_stub_marked
-from tracelens.model.columns import ints
+from tracelens.derive import arithmetic, kernels, kinds, launches, memory, operators, overheads, span_index, steps
+from tracelens.derive.collectives.builder import add_collectives
+from tracelens.derive.derivation import Derivation
 from tracelens.model.drafts import RecordingDraft
-from tracelens.model.spill import release, spilled_table
-from tracelens.model.tables import SCHEMAS, Columns, Kind, make_table, with_all_columns
+from tracelens.model.notices import NoticeLog
+from tracelens.model.schemas.profile import DRAFT_TABLES
+from tracelens.model.settings import Settings
+from tracelens.model.spill import release
 
 
-class _Tables:
-    def __init__(self) -> None:
-        self.stored: dict[str, pa.Table] = {}
+@dataclass(frozen=True)
+class Step:
+    """It runs if the recording has any table that it `needs`, and still lacks one that it `gives`.
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.stored
+    So whatever a loader gave itself is kept. A step that `amends` tables runs whoever gave them.
+    """
 
-    def __getitem__(self, name: str) -> pa.Table:
-        return with_all_columns(name, self.stored.get(name))
+    run: Callable[[Derivation], None]
+    needs: tuple[str, ...]
+    gives: tuple[str, ...] = ()
+    amends: tuple[str, ...] = ()
 
-    def __setitem__(self, name: str, columns: Columns | pa.Table) -> None:
-        if len(table := make_table(name, columns)):
-            self.stored[name] = table
-        release()
-
-    def add_missing(self, name: str, columns: Columns | pa.Table) -> None:
-        if name not in self:
-            self[name] = columns
+    def is_due(self, tables: Derivation) -> bool:
+        has_work = bool(self.amends) or not all(name in tables for name in self.gives)
+        return has_work and any(name in tables for name in self.needs)
 
 
-def derive_tables(draft: RecordingDraft) -> dict[str, pa.Table]:
-    tables, has_device_spans = _Tables(), draft.has_device_spans
-    while draft.tables:
-        name, columns = draft.tables.popitem()
-        tables[name] = columns
+_WORK = ("spans", "kernels", "kernel_totals")
+
+STEPS = [
+    Step(kinds.classify, needs=_WORK, amends=_WORK),
+    Step(launches.by_correlation, needs=("span_correlations",), gives=("launches",)),
+    Step(launches.by_flow, needs=("flows",), gives=("launches",)),
+    Step(steps.add_annotated_marks, needs=("spans",), gives=("step_marks",)),
+    Step(steps.add_iteration_marks, needs=("step_phases",), gives=("step_marks",)),
+    Step(kernels.number_kernels, needs=("kernels",), amends=("kernels",)),
+    Step(add_collectives, needs=("spans", "kernels", "collectives"), gives=("transfers",), amends=("collectives",)),
+    Step(kernels.add_kernels, needs=("spans",), gives=("kernels",)),
     # A kernel table's own shapes are those that the device saw, so they go before those of host operators.
-    if "kernels" in tables:
-        tables.add_missing("arithmetic", arithmetic_of_kernels(tables["kernels"]))
-    overheads = _derive_from_spans(tables, has_device_spans) if "spans" in tables else []
-    if "kernels" in tables:
-        tables.add_missing("kernel_totals", kernel_totals(tables["kernels"]))
-        overall, by_step = device_time_tables(tables["kernels"], draft.copies_recorded)
-        tables.add_missing("device_time", overall)
-        tables.add_missing("steps", by_step)
-    if "kernel_totals" in tables:
-        overheads += kernel_overheads(tables["kernels"], tables["kernel_totals"])
-        tables.add_missing("overheads", pa.Table.from_pylist(overheads, SCHEMAS["overheads"]))
-    if "operator_totals" in tables:
-        tables.add_missing("host_steps", host_steps(tables["operator_totals"]))
-    if "step_marks" in tables:
-        tables["steps"] = with_stub_marked(with_marks(tables["steps"], tables["step_marks"]), tables["operator_totals"])
-    if "memory_samples" in tables:
-        tables["memory_samples"] = by_pool_and_time(tables.stored["memory_samples"])
-        tables.add_missing("memory_peaks", memory_peaks(tables["memory_samples"]))
-    return tables.stored
+    Step(arithmetic.of_kernels, needs=("kernels",), gives=("arithmetic",)),
+    Step(arithmetic.of_operators, needs=("spans",), gives=("arithmetic",)),
+    Step(operators.add_operator_totals, needs=("spans",), gives=("operator_totals",)),
+    Step(kernels.add_kernel_totals, needs=("kernels",), gives=("kernel_totals",)),
+    Step(steps.add_device_time, needs=("kernels",), gives=("device_time", "steps")),
+    Step(steps.join_marks, needs=("step_marks",), amends=("steps",)),
+    Step(overheads.add_overheads, needs=("kernel_totals",), gives=("overheads",)),
+    Step(overheads.add_host_steps, needs=("operator_totals",), gives=("host_steps",)),
+    Step(memory.add_peaks, needs=("memory_samples",), amends=("memory_samples", "memory_peaks")),
+    # Last, because it moves the rows that `Derivation.tree` and `Derivation.launches` point at.
+    Step(span_index.index_spans, needs=("spans",), gives=("lane_rows", "span_totals"), amends=("spans", "launches")),
+]
+
+
+def derive_tables(draft: RecordingDraft, settings: Settings, notices: NoticeLog, source: str) -> dict[str, pa.Table]:
+    """The draft's own tables are used up. `source` is the file that notices name."""
+    tables = Derivation(draft, settings, notices, source)
+    for name in list(draft.tables):
+        tables[name] = draft.tables[name]
+    for step in STEPS:
+        if step.is_due(tables):
+            step.run(tables)
+            release()
+    derived = {name: tables.as_given(name) for name in draft.tables if name not in DRAFT_TABLES}
+    draft.tables.clear()
+    return derived
 
 
 def time_bounds(tables: dict[str, pa.Table]) -> tuple[int | None, int | None]:
@@ -69,27 +79,7 @@ def time_bounds(tables: dict[str, pa.Table]) -> tuple[int | None, int | None]:
     for name, table in tables.items():
         if name in ("spans", "kernels", "step_marks"):
             instants += [pc.min(table["start_ns"]), pc.max(pc.add(table["start_ns"], table["duration_ns"]))]
-            release()
         elif name == "memory_samples" and "time_ns" in table.column_names:
             instants += [pc.min(table["time_ns"]), pc.max(table["time_ns"])]
     known = [instant.as_py() for instant in instants if instant.is_valid]
     return min(known, default=None), max(known, default=None)
-
-
-def _derive_from_spans(tables: _Tables, has_device_spans: bool) -> list[Row]:
-    spans, marks = tables.stored["spans"], tables["step_marks"]
-    tree = span_tree(spans)
-    launches = {name: ints(tables["launches"][name]) for name in ("work", "call")}
-    launches["operator"] = tree.innermost(launches["call"], ints(spans["kind"]) == Kind.OPERATOR)
-    launched_ns = tree.summed_upwards(launches["call"], ints(spans["duration_ns"])[launches["work"]])
-    tables.add_missing("operator_totals", operator_totals(spans, launches, tree, launched_ns, marks))
-    if "arithmetic" not in tables:
-        on_device = has_device_spans or "kernels" in tables
-        tables["arithmetic"] = arithmetic_of_operators(spans, tree, launched_ns if on_device else None)
-    if "kernels" not in tables:
-        tables["kernels"] = spilled_table(
-            make_table("kernels", kernels_from_spans(spans, tables["lanes"], launches, marks))
-        )
-    for name, columns in index_tables(spans, launches, tree).items():
-        tables[name] = columns
-    return late_launches(spans, launches)

@@ -19,8 +19,8 @@ def all_loaders(setup: LoaderSetup) -> list[Loader]:
     return [
         *installed_plugins("tracelens.loaders", lambda plugin: isinstance(plugin, Loader)),
         MindSporeProfileLoader(),
-        AscendFrameworkLoader(setup.settings.collective_patterns),
-        MsprofLoader(setup.settings.collective_patterns),
+        AscendFrameworkLoader(),
+        MsprofLoader(),
         RawMsprofLoader(setup),
         # A summary file may have any suffix, so lineage and explainer files are picked first.
         LineageLoader(),
@@ -30,5 +30,5 @@ def all_loaders(setup: LoaderSetup) -> list[Loader]:
         MintLoader(),
         MsprobeLoader(),
         DumpLoader(),
-        ChromeTraceLoader(setup.settings.collective_patterns),
+        ChromeTraceLoader(),
     ]

@@ -6,6 +6,7 @@ A block is one compressed JSON array. Writing costs no work for each event, and 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -14,6 +15,9 @@ import pyarrow as pa
 from tracelens.model.columns import Ints
 from tracelens.model.nesting import equal_runs
 
+Decoded = TypeVar("Decoded")
+
+DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 # Several times faster than level 1, and the text still shrinks about tenfold.
 _LEVEL = -4
 _SCHEMA = pa.schema({"json": pa.large_binary()})
@@ -61,3 +65,21 @@ def read_arguments(files: Sequence[ArgumentFile], rows: Ints) -> Iterator[bytes]
             batch = pa.ipc.open_file(source).get_batch(block)
         texts = _SPLIT.decode(memoryview(batch.column(0)[0].as_buffer()))
         yield from (bytes(texts[row]) for row in (rows[run] - firsts[number]).tolist())
+
+
+def decode_arguments(arguments: Sequence[msgspec.Raw], shape: type[Decoded]) -> list[Decoded]:
+    """Decode `args` into a struct whose fields all have defaults. Those that do not fit give the defaults."""
+    decoded: list[Decoded | None]
+    try:
+        decoded = msgspec.json.decode(msgspec.json.encode(arguments), type=list[shape | None], strict=False)  # type: ignore[valid-type]
+    except DECODE_ERRORS:
+        decoded = [_decode_or_none(raw, shape) for raw in arguments]
+    blank = shape()
+    return [item or blank for item in decoded]
+
+
+def _decode_or_none(raw: msgspec.Raw, shape: type[Decoded]) -> Decoded | None:
+    try:
+        return msgspec.json.decode(raw, type=shape, strict=False)
+    except DECODE_ERRORS:
+        return None

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Ints = NDArray[np.signedinteger[Any]]
@@ -51,10 +52,27 @@ def text_column(indices: NDArray[Any], dictionary: Sequence[str] | pa.Array) -> 
     return pa.DictionaryArray.from_arrays(nullable(indices.astype(np.int32, copy=False), -1), values, safe=False)
 
 
-def where_text(column: Column, test: Callable[[str], object]) -> Mask:
-    """Rows whose text passes a test, which runs once for each distinct text."""
-    passes = np.array([*(bool(test(word)) for word in words(column)), False])
-    return passes[codes(column)]
+def where_text(column: Column, test: Callable[[str], object], among: Mask | None = None) -> Mask:
+    """Rows whose text passes a test, which runs once for each distinct text. `among` leaves the other rows out."""
+    dictionary, text_of = whole(column).dictionary, codes(column)
+    # The last item is for nulls, whose code is -1.
+    passes = np.zeros(len(dictionary) + 1, np.bool_)
+    if among is None:
+        passes[:-1] = [bool(test(word)) for word in dictionary.to_pylist()]
+        return passes[text_of]
+    passes[text_of[among]] = True
+    passes[-1] = False
+    used = np.flatnonzero(passes)
+    passes[used] = [bool(test(word)) for word in dictionary.take(used).to_pylist()]
+    return among & passes[text_of]
+
+
+def match_keys(wanted: pa.Array, offered: pa.Array) -> Ints:
+    """For each wanted key, the position of the first equal one offered, or -1."""
+    # Profilers often write both ends of each flow in turn, with rising ids. Millions of those are slow to hash.
+    if wanted.equals(offered) and not offered.null_count and not pc.less(offered[:-1], offered[1:]).false_count:
+        return np.arange(len(wanted), dtype=np.int32)
+    return ints(pc.index_in(wanted, value_set=offered, skip_nulls=True), -1)
 
 
 def is_any(kinds: NDArray[Any], wanted: Iterable[int]) -> Mask:

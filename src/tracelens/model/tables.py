@@ -14,7 +14,7 @@ from tracelens.model.schemas.types import TEXT
 
 
 class Kind(IntEnum):
-    """What a span or kernel is, decided once by its loader."""
+    """What a span or kernel is, decided once, at load."""
 
     COMPUTE = 0
     COMMUNICATION = 1
@@ -42,7 +42,7 @@ _COLUMNS = {
     name: columns
     for area in (profile, memory, cluster, mindspore, training, dumps)
     for name, columns in area.COLUMNS.items()
-}
+} | profile.DRAFT_TABLES
 SCHEMAS: dict[str, pa.Schema] = {name: pa.schema(columns) for name, columns in _COLUMNS.items()}
 
 _LONG_COLUMN = 10_000

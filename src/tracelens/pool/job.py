@@ -16,19 +16,13 @@ from tracelens.store.manifest import DamagedCacheError, RecordingInfo, Resumptio
 from tracelens.store.reader import read_manifest
 from tracelens.store.writer import EntryWriter
 
-_REPEATED_STEP = (
-    "Step numbers are marked more than once, as in traces that were joined. Each mark is listed, but work is summed by "
-    "number and `compare` takes the longest mark. Keep each recording in its own file."
-)
-
 
 def load_source(loader: Loader, source: Source, scratch: Path, output: Path, settings: Settings) -> None:
     context = LoadContext(scratch)
     writer = EntryWriter(output)
     with spilling_into(scratch):
         for draft in loader.load(source, context):
-            tables = derive_tables(draft)
-            context.notices.add("repeated_step", "info", _REPEATED_STEP, source.name, _repeated_marks(tables))
+            tables = derive_tables(draft, Settings(), context.notices, source.name)
             writer.add(_info(loader.name, source, draft, tables), tables, draft.arguments, after_table=release)
     writer.finish(context.notices)
 
@@ -64,11 +58,6 @@ def _follow(
         writer.add(info, tables, ())
     lasting = list(context.notices)
     writer.finish([*lasting, *growth.tail_notices], Resumption(bookmark=growth.bookmark, notices=lasting))
-
-
-def _repeated_marks(tables: Mapping[str, pa.Table]) -> int:
-    marks = tables.get("step_marks")
-    return 0 if marks is None else len(marks) - len(marks["step"].unique())
 
 
 def _info(format_name: str, source: Source, draft: RecordingDraft, tables: Mapping[str, pa.Table]) -> RecordingInfo:

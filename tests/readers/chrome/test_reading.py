@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from samples.traces import ONE_STEP, kernel, launch, span
 from tracelens import LoadContext, RunFile, UnreadableError
 from tracelens.derive.pipeline import derive_tables
-from tracelens.loaders.chrome.dialect import match_keys
 from tracelens.loaders.chrome.recording import read_trace
+from tracelens.model.columns import match_keys
 from tracelens.readers.chrome import ranges, reader, scan, window
 from tracelens.readers.chrome.times import nanoseconds
 from tracelens.readers.decimals import scaled_integer

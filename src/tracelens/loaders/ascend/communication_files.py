@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tracelens.model.notices import NoticeLog
 from tracelens.model.tables import make_table
+from tracelens.model.vocabulary.collectives import THIS_CHIP
 from tracelens.readers.decimals import scaled_integer
 from tracelens.readers.files import RunFile
 from tracelens.readers.small_json import read_json
@@ -20,7 +21,6 @@ _SAMPLE_OF_TOTAL = re.compile(r".*-(top\d|middle|bottom\d)").fullmatch
 _STEP = re.compile(r"(?:step)?([0-9]{1,18})").fullmatch
 _POSITION = re.compile(r"[0-9]{1,10}").fullmatch
 _OPERATOR = re.compile(r"hcom_([A-Za-z]+)|(.*)-total$").match
-THIS_CHIP = 2**32 - 1
 
 
 class ReportedCall(NamedTuple):

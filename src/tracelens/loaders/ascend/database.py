@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.derive.steps import step_at
 from tracelens.loaders.ascend.communication_files import (
     ReportedCall,
     ReportedLink,
@@ -12,14 +11,14 @@ from tracelens.loaders.ascend.communication_files import (
     reported_transfers,
     step_number,
 )
-from tracelens.loaders.ascend.drafts import DEVICE
 from tracelens.loaders.ascend.identity import Metadata, as_rank, metadata_from_texts
 from tracelens.loaders.ascend.kernel_table import FLOP_COUNTERS, classified_kernels
 from tracelens.loaders.ascend.memory_tables import used_modules, with_allocator, with_pool
-from tracelens.loaders.chrome.dialect import match_keys
-from tracelens.model.columns import Ints, ints, nullable, whole
+from tracelens.model.columns import Ints, ints, match_keys, nullable, whole
+from tracelens.model.drafts import DEVICE
 from tracelens.model.notices import NoticeLog
 from tracelens.model.queries import TIME_LIMIT_NS
+from tracelens.model.step_marks import step_at
 from tracelens.readers.decimals import scaled_integer
 from tracelens.readers.files import RunFile
 from tracelens.readers.sqlite_tables import Database, Field, integer, real, string, word

@@ -1,7 +1,6 @@
 """A database's tasks and calls as the timeline that the text export would have drawn."""
 
 import tempfile
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracelens.loaders.ascend.database import ProfileDatabase
-from tracelens.loaders.ascend.drafts import DEVICE
-from tracelens.loaders.chrome.ascend import Ascend
-from tracelens.loaders.chrome.dialect import match_keys
 from tracelens.model.arguments import ArgumentWriter
-from tracelens.model.columns import Ints, ints, is_any, nullable, whole
-from tracelens.model.drafts import RecordingDraft
+from tracelens.model.columns import Ints, ints, is_any, match_keys, nullable, whole
+from tracelens.model.drafts import DEVICE, RecordingDraft
 from tracelens.model.tables import DEVICE_WORK, Kind, make_table
-from tracelens.readers.chrome.trace import Lane, Trace
+from tracelens.model.vocabulary.places import Lane
+from tracelens.model.vocabulary.spans import span_kinds
 from tracelens.readers.sqlite_tables import integer, word
 
 _CATEGORIES = {"op": "cpu_op", "queue": "enqueue", "trace": "python_function"}
@@ -40,7 +37,7 @@ def database_timeline(profile: ProfileDatabase, scratch: Path) -> RecordingDraft
     columns = {name: rows[name] for name in ("category", "start_ns", "duration_ns", "args")}
     inputs = {name: rows[name] for name in ("input_shapes", "input_types") if rows[name].null_count < len(rows)}
     spans = make_table("spans", {"lane": lane_of, "name": rows["name"].fill_null(""), **columns, **inputs})
-    kinds = Ascend().classify(Trace(lanes, spans, {}, {}, [], Counter()))
+    kinds = span_kinds(lanes, spans, on_ascend=True)
     # Here it is known which tasks are kernels.
     kinds[(kinds == Kind.COMPUTE) & ~whole(rows["is_kernel"]).fill_null(False).to_numpy(False)] = Kind.WAIT
 

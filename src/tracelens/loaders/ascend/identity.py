@@ -8,6 +8,7 @@ import msgspec
 
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import UnreadableError
+from tracelens.model.vocabulary.collectives import group_id
 from tracelens.readers.files import RunFile
 from tracelens.readers.small_json import read_json
 
@@ -71,14 +72,6 @@ class DeviceFacts:
 def as_rank(value: object) -> int | None:
     """A job of one card records -1, or the same bits unsigned."""
     return int(str(value)) if re.fullmatch(r"[0-9]{1,9}", str(value)) else None
-
-
-def group_id(name: str) -> str:
-    """The number under which HCCL's files list the group of this name."""
-    high = low = 0
-    for character in name:
-        high, low = (high * 29 + ord(character)) % 2**32, (low * 131 + ord(character)) % 2**32
-    return str(high << 32 | low)
 
 
 def rank_in_info_name(file: RunFile) -> int | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tracelens.loaders.ascend.identity import device_of_info, rank_in_info_name, read_device_info, read_info
-from tracelens.loaders.rank_names import rank_in_name
+from tracelens.loaders.shared.rank_names import rank_in_name
 from tracelens.model.errors import UnreadableError
 from tracelens.readers.files import RunFile
 

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.derive.kernels import base_name
-from tracelens.loaders.ascend.drafts import DEVICE
 from tracelens.model.columns import UNKNOWN, codes, ints, where_text, whole, words
+from tracelens.model.drafts import DEVICE
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.tables import Kind
+from tracelens.model.vocabulary.kernels import is_link_core, kernel_type
 from tracelens.readers.csv import Column, instant, number, read_csv, text
 from tracelens.readers.files import RunFile
 
@@ -25,9 +25,6 @@ _PIPE_RATIOS = {
     "loading_vector": ("aiv_mte2_ratio",),
     "storing_vector": ("aiv_mte3_ratio", "mte3_ratio"),
 }
-# MindSpore's: Default/network/conv1-Conv2d/Conv2D-op12.
-SCOPED_NAME = re.compile(r"(?:^|/)([A-Za-z]\w*)-op\d+[^/]*$").search
-
 _CORES = re.compile(r"(KERNEL_)?(AI_?(VECTOR_)?(CORE|CPU|VEC)|MIX_AI[CV])|DSA(_SQE)?|HCCL|COMMUNICATION").fullmatch
 _TASKS = {
     "name": text("kernel_name"),
@@ -93,13 +90,15 @@ def classified_kernels(table: pa.Table, file: RunFile, notices: NoticeLog) -> pa
         message = "Kernels with a negative or impossibly long duration were dropped."
         notices.add("invalid_time", "warning", message, file.name, int(impossible.sum()))
         table = table.filter(~impossible)
-    communicates = where_text(table["name"], lambda name: name.startswith("hcom_"))
+    return with_kinds(with_types(table))
+
+
+def with_kinds(table: pa.Table) -> pa.Table:
+    """By the core. Those that communicate on another core are told by their names later."""
+    kinds = np.full(len(table), Kind.COMPUTE, np.int8)
     if "core" in table.column_names:
-        has_core = codes(table["core"]) >= 0
-        on_link = where_text(table["core"], lambda core: core.upper() in ("HCCL", "COMMUNICATION"))
-        communicates = np.where(has_core, on_link, communicates)
-    kinds = np.where(communicates, Kind.COMMUNICATION, Kind.COMPUTE).astype(np.int8)
-    return with_types(table).append_column("kind", pa.array(kinds))
+        kinds[where_text(table["core"], is_link_core)] = Kind.COMMUNICATION
+    return table.append_column("kind", pa.array(kinds))
 
 
 def _with_flops(table: pa.Table) -> pa.Table:
@@ -114,16 +113,12 @@ def _with_flops(table: pa.Table) -> pa.Table:
     return table.drop_columns(counters).append_column("counted_flops", pa.array(flops, mask=uncounted))
 
 
-def _type_in_name(name: str) -> str:
-    return scoped[1] if (scoped := SCOPED_NAME(name)) else base_name(name)
-
-
 def with_types(table: pa.Table) -> pa.Table:
     """Level0 records no types; the name is the nearest thing."""
     typed = "type" in table.column_names
     if typed and not table["type"].null_count:
         return table
     given, type_of = (words(table["type"]), codes(table["type"])) if typed else ([], np.full(len(table), -1))
-    types = pa.array([*given, *map(_type_in_name, words(table["name"]))], pa.string()).dictionary_encode()
+    types = pa.array([*given, *map(kernel_type, words(table["name"]))], pa.string()).dictionary_encode()
     column = whole(types).take(np.where(type_of >= 0, type_of, codes(table["name"]) + len(given)))
     return (table.drop_columns("type") if typed else table).append_column("type", column)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from tracelens.loaders.ascend.duplicates import Clues, Origins
 from tracelens.loaders.ascend.files import COMPANIONS, Content, belongs_to_msprof, content_of, device_folder_of, head_of
-from tracelens.loaders.rank_names import rank_in_name
+from tracelens.loaders.shared.rank_names import rank_in_name
 from tracelens.readers.files import RunFile
 
 _BELOW_HOME = re.compile(

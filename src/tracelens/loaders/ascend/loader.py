@@ -14,15 +14,12 @@ from tracelens.readers.files import RunFile
 
 
 class _OutputLoader(Loader):
-    def __init__(self, collective_patterns: tuple[str, ...] = ()) -> None:
-        self.variant = collective_patterns
-
     def split(self, source: Source, scratch: Path) -> Sequence[Callable[[], object]]:
         exports = [OutputFiles(files, NoticeLog()) for files in outputs_in(source.files)]
         return timeline_jobs([file for files in exports for file in timeline_files(files)], scratch)
 
     def load(self, source: Source, context: LoadContext) -> Iterator[RecordingDraft]:
-        return read_outputs(source.name, outputs_in(source.files), context, self.variant)
+        return read_outputs(source.name, outputs_in(source.files), context)
 
 
 class AscendFrameworkLoader(_OutputLoader):

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.loaders.ascend.drafts import DEVICE
 from tracelens.loaders.ascend.files import belongs_to_msprof
 from tracelens.model.columns import Groups, codes, ints, whole, words
+from tracelens.model.drafts import DEVICE
 from tracelens.model.notices import NoticeLog
 from tracelens.readers.csv import Column, instant, read_csv, text
 from tracelens.readers.files import RunFile

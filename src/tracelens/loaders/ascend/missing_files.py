@@ -1,9 +1,11 @@
 """What a profile lacks, and which setting would record it."""
 
-from tracelens.loaders.ascend.drafts import table_of
 from tracelens.loaders.ascend.files import Content, OutputFiles
-from tracelens.model.drafts import RecordingDraft
+from tracelens.model.columns import ints
+from tracelens.model.drafts import RecordingDraft, lanes_of, table_of
 from tracelens.model.notices import NoticeLog
+from tracelens.model.tables import Kind
+from tracelens.model.vocabulary.places import is_plane_lane
 
 _LEVEL_1 = "Record with profiler_level=ProfilerLevel.Level1."
 # What is missing and what to do, in a framework's folder and in msprof's.
@@ -34,12 +36,14 @@ _ADVICE = {
 def note_missing(files: OutputFiles, draft: RecordingDraft, notices: NoticeLog) -> None:
     kernels = table_of(draft, "kernels")
     has_table = files.has(Content.KERNELS, Content.DATABASE)
-    communicates = len(table_of(draft, "collectives")) > 0
+    kinds = (ints(table_of(draft, name)["kind"], Kind.OTHER) for name in ("kernels", "spans"))
+    communicates = "collectives" in draft.tables or any((found == Kind.COMMUNICATION).any() for found in kinds)
+    has_links = "transfers" in draft.tables or any(map(is_plane_lane, lanes_of(draft)))
     lacks = {
         "kernels": not has_table,
         "timeline": not files.has(Content.TIMELINE, Content.TIMELINE_PART, Content.DATABASE),
         "shapes": has_table and 0 < len(kernels) == kernels["input_shapes"].null_count,
-        "links": communicates and not len(table_of(draft, "transfers")) and not files.has(Content.MATRIX),
+        "links": communicates and not has_links and not files.has(Content.MATRIX),
         "memory": "memory_samples" not in draft.tables and not files.has(Content.MEMORY_RECORD),
     }
     for subject, is_lacking in lacks.items():

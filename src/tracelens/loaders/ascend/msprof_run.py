@@ -15,12 +15,12 @@ from pathlib import Path
 import msgspec
 
 from tracelens.loaders.ascend.files import COMPANIONS, Content, OutputFiles, content_of, numbers_in_name
-from tracelens.loaders.ascend.iterations import WHOLE_STEP
 from tracelens.loaders.ascend.layout import is_exported
 from tracelens.loaders.ascend.msprof_store import home_of, trim_exports
 from tracelens.loaders.ascend.msprof_tool import ExportError, Msprof
 from tracelens.loaders.ascend.step_trace import read_step_trace
 from tracelens.loaders.base import LoadContext
+from tracelens.loaders.shared.iterations import WHOLE_STEP
 from tracelens.model.notices import Notice
 from tracelens.readers.files import RunFile, stamp_of
 

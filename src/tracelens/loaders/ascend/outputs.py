@@ -10,11 +10,8 @@ import pyarrow as pa
 from tracelens.loaders.ascend import database as db
 from tracelens.loaders.ascend import memory_tables, totals
 from tracelens.loaders.ascend.communication_files import read_collectives, read_matrix
-from tracelens.loaders.ascend.completion import complete, mark_collectives
 from tracelens.loaders.ascend.cpu_kernels import add_cpu_shapes, has_only_cpu_lanes, read_cpu_kernels
 from tracelens.loaders.ascend.database_timeline import database_timeline
-from tracelens.loaders.ascend.devices import by_device
-from tracelens.loaders.ascend.drafts import table_of
 from tracelens.loaders.ascend.files import Content, OutputFiles, numbers_in_name
 from tracelens.loaders.ascend.identity import (
     DeviceFacts,
@@ -26,7 +23,6 @@ from tracelens.loaders.ascend.identity import (
     read_info,
 )
 from tracelens.loaders.ascend.infer_rank import rank_around
-from tracelens.loaders.ascend.iterations import Iteration, timeline_iterations
 from tracelens.loaders.ascend.kernel_table import read_kernel_table, read_task_table
 from tracelens.loaders.ascend.missing_files import note_missing
 from tracelens.loaders.ascend.static_memory import add_static_memory, read_static_memory
@@ -34,9 +30,11 @@ from tracelens.loaders.ascend.step_table import read_step_summary, vendor_step_t
 from tracelens.loaders.ascend.step_trace import is_json_table, read_step_trace
 from tracelens.loaders.ascend.timeline import read_timeline
 from tracelens.loaders.base import LoadContext
-from tracelens.loaders.rank_names import rank_in_name
+from tracelens.loaders.shared.devices import by_device
+from tracelens.loaders.shared.iterations import Iteration, add_iterations, timeline_iterations
+from tracelens.loaders.shared.rank_names import rank_in_name
 from tracelens.model.columns import Groups, codes, ints
-from tracelens.model.drafts import RecordingDraft
+from tracelens.model.drafts import RecordingDraft, table_of
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.readers.files import RunFile
@@ -68,9 +66,7 @@ class _Device:
     export: "_Export"
 
 
-def read_outputs(
-    name: str, exports: Sequence[Sequence[RunFile]], context: LoadContext, collective_patterns: Sequence[str]
-) -> Iterator[RecordingDraft]:
+def read_outputs(name: str, exports: Sequence[Sequence[RunFile]], context: LoadContext) -> Iterator[RecordingDraft]:
     """A recording for each device. The older layout has an export for each; the newer one has them all in one."""
     devices = [device for files in exports if files for device in _Export(files, context).read()]
     ranks = [device.export.identity.rank_of(device.id) for device in devices]
@@ -84,7 +80,6 @@ def read_outputs(
         context.notices.add("ranks_assumed", "info", message, name)
     for device, rank in zip(devices, ranks, strict=True):
         device.draft.rank = (rank_in_name(name) or 0) if rank is None else rank
-        mark_collectives(device.draft, collective_patterns)
         device.export.finish(device)
         if not device.export.on_cpu:
             note_missing(device.export.files, device.draft, context.notices)
@@ -148,12 +143,10 @@ class _Export:
         if (static := draft.tables.pop("static_tensors", None)) is not None:
             add_static_memory(static, draft)
         parts = [*self.files[Content.KERNELS], *timeline_files(self.files)]
-        complete(
-            draft,
-            [iteration for iteration in self._iterations if iteration.device in (None, device.id)],
-            by_iteration=any(len(numbers_in_name(file)) > 1 for file in parts),
-        )
-        for file in self.files[Content.CPU_SHAPES] if self.on_cpu and "kernels" in draft.tables else ():
+        draft.steps_recorded_apart = any(len(numbers_in_name(file)) > 1 for file in parts)
+        listed = [iteration for iteration in self._iterations if iteration.device in (None, device.id)]
+        add_iterations([*listed, *timeline_iterations(draft)], draft)
+        for file in self.files[Content.CPU_SHAPES] if self.on_cpu else ():
             with self._context.reading(file):
                 add_cpu_shapes(file, draft, self._context.notices)
 

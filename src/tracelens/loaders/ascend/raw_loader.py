@@ -15,7 +15,7 @@ from tracelens.loaders.ascend.msprof_store import note_use
 from tracelens.loaders.ascend.msprof_tool import ExportError, Msprof, find_msprof
 from tracelens.loaders.ascend.outputs import read_outputs, recorded_rank
 from tracelens.loaders.base import LoadContext, Loader, LoaderSetup, Source
-from tracelens.loaders.rank_names import rank_in_name
+from tracelens.loaders.shared.rank_names import rank_in_name
 from tracelens.model.drafts import RecordingDraft
 from tracelens.readers.files import RunFile
 
@@ -32,7 +32,6 @@ class RawMsprofLoader(Loader):
 
     def __init__(self, setup: LoaderSetup) -> None:
         self._data_dir = setup.data_dir
-        self._patterns = setup.settings.collective_patterns
         # The msprof that exports while loading, if any.
         self._msprof = find_msprof() if setup.settings.export_raw else None
 
@@ -75,9 +74,7 @@ class RawMsprofLoader(Loader):
         note_use(raw.home)
         context.notices.extend(raw.notices(receipt))
         beside = [file for file in source.files if content_of(file) in (Content.INFO, Content.METADATA)]
-        yield from read_outputs(
-            source.name, outputs_in([*raw.exported_files(receipt), *beside]), context, self._patterns
-        )
+        yield from read_outputs(source.name, outputs_in([*raw.exported_files(receipt), *beside]), context)
 
 
 def raw_profile(source: Source, data_dir: Path) -> RawProfile:

@@ -6,15 +6,13 @@ from itertools import accumulate
 
 import pyarrow as pa
 
-from tracelens.derive.memory import by_pool_and_time, memory_peaks
-from tracelens.loaders.ascend.drafts import DEVICE, table_of
 from tracelens.model.columns import ints
-from tracelens.model.drafts import RecordingDraft
+from tracelens.model.drafts import DEVICE, RecordingDraft
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.schemas.mindspore import GRAPH_POOL, GraphMemoryRow, GraphNodeRow, GraphRow, GraphTensorRow
-from tracelens.model.tables import make_table, tables_of
+from tracelens.model.tables import tables_of
 from tracelens.readers.csv import Column, number, read_csv, text
 from tracelens.readers.files import RunFile
 
@@ -63,10 +61,7 @@ def add_static_memory(tensors: pa.Table, draft: RecordingDraft) -> None:
     peak = max(node.used_bytes for node in nodes)
     draft.tables |= tables_of([*nodes, *all_tensors, GraphMemoryRow(peak_bytes=peak, tensors=len(all_tensors))])
     draft.tables |= tables_of(GraphRow(graph=graph, static_bytes=0) for graph in graphs)
-    samples = table_of(draft, "memory_samples")
-    peaks = [memory_peaks(by_pool_and_time(samples))] if len(samples) else []
-    parts = [make_table("memory_peaks", part) for part in (*peaks, {"pool": [GRAPH_POOL], "allocated_bytes": [peak]})]
-    draft.tables["memory_peaks"] = pa.concat_tables(parts, promote_options="default")
+    draft.tables["memory_peaks"] = {"pool": [GRAPH_POOL], "allocated_bytes": [peak]}
 
 
 def _nodes(graph: int, tensors: list[GraphTensorRow]) -> Iterator[GraphNodeRow]:

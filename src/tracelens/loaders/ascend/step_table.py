@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from tracelens.loaders.ascend.drafts import DEVICE
 from tracelens.model.columns import ints
+from tracelens.model.drafts import DEVICE
 from tracelens.model.notices import NoticeLog
 from tracelens.model.tables import Columns
 from tracelens.readers.csv import number, read_csv

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from tracelens.loaders.ascend.drafts import DEVICE
-from tracelens.loaders.ascend.iterations import Iteration, graph_of
+from tracelens.loaders.shared.iterations import Iteration, graph_of
+from tracelens.model.drafts import DEVICE
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.readers.csv import Column, number, read_rows, typed_table, whole_rows

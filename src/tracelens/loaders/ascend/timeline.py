@@ -8,13 +8,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from tracelens.loaders.ascend.drafts import DEVICE
 from tracelens.loaders.base import LoadContext
-from tracelens.loaders.chrome.ascend import Ascend
-from tracelens.loaders.chrome.dialect import event_tables
-from tracelens.model.drafts import RecordingDraft
+from tracelens.loaders.shared.timeline import timeline_draft
+from tracelens.model.drafts import DEVICE, RecordingDraft
 from tracelens.model.tables import make_table
-from tracelens.readers.chrome.damage import Damage, Damages, report_damage
+from tracelens.readers.chrome.damage import Damages, report_damage
 from tracelens.readers.chrome.merge import merge_ranges
 from tracelens.readers.chrome.ranges import range_jobs, scanned_ranges
 from tracelens.readers.chrome.scan import ScannedRange
@@ -41,17 +39,14 @@ def read_timeline(files: Sequence[RunFile], context: LoadContext) -> RecordingDr
             last_read = file
     if not ranges:
         return RecordingDraft()
-    trace, dialect = merge_ranges(ranges), Ascend()
-    trace.damages[Damage.NO_SPANS] = not len(trace.spans)
+    trace = merge_ranges(ranges)
     report_damage(trace.damages - reported, last_read.name, context.notices)
 
     labels = {key: str(value) for part in ranges for key, value in part.labels.items()}
     named = [_DEVICE_LABEL(labels.get(("process_labels", lane.pid, ""), "")) for lane in trace.lanes]
-    kinds = dialect.classify(trace)
-    draft = RecordingDraft(tables=event_tables(trace, kinds), arguments=trace.arguments)
+    draft = timeline_draft(trace, on_ascend=True)
     devices = pa.array([match and int(match[1]) for match in named], pa.int64())
     draft.tables["lanes"] = make_table("lanes", draft.tables["lanes"]).append_column(DEVICE, devices)
-    dialect.connect(trace, kinds, draft)
     return draft
 
 

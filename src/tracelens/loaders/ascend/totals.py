@@ -4,12 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.loaders.ascend.drafts import DEVICE
-from tracelens.loaders.chrome.dialect import STEP_NAME
+from tracelens.loaders.ascend.kernel_table import with_kinds
 from tracelens.model.columns import Groups, codes, ints, where_text
+from tracelens.model.drafts import DEVICE
 from tracelens.model.notices import NoticeLog
 from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.tables import Kind
+from tracelens.model.vocabulary.host import is_step_mark
 from tracelens.readers.csv import number, read_csv, text
 from tracelens.readers.files import RunFile
 
@@ -44,19 +45,15 @@ def read_kernel_totals(file: RunFile, notices: NoticeLog) -> pa.Table:
     rows = read_csv(file, _KERNEL_TOTALS, notices)
     message = "No kernels were recorded for this rank; its kernel totals are the profiler's own, by type."
     notices.add("vendor_summary", "info", message, file.name, min(len(rows), 1))
-    communicates = where_text(rows["name"], lambda name: name.startswith("hcom_"))
-    if "core" in rows.column_names:
-        communicates |= where_text(rows["core"], lambda core: core.upper() in ("HCCL", "COMMUNICATION"))
-        rows = rows.drop_columns("core")
-    kinds = np.where(communicates, Kind.COMMUNICATION, Kind.COMPUTE).astype(np.int8)
-    return rows.append_column("type", rows["name"]).append_column("kind", pa.array(kinds))
+    rows = with_kinds(rows).append_column("type", rows["name"])
+    return rows.drop_columns("core") if "core" in rows.column_names else rows
 
 
 def read_operator_totals(file: RunFile, notices: NoticeLog) -> pa.Table:
     rows = read_csv(file, _OPERATORS, notices)
     groups = Groups.by(codes(rows["name"]))
     sums = {name: groups.sum(ints(rows[name], 0)) for name in rows.column_names if name != "name"}
-    kinds = np.where(where_text(rows["name"], STEP_NAME), Kind.ANNOTATION, Kind.OPERATOR).astype(np.int8)
+    kinds = np.where(where_text(rows["name"], is_step_mark), Kind.ANNOTATION, Kind.OPERATOR).astype(np.int8)
     names = pc.cast(rows["name"].take(groups.sample_row), pa.string())
     return pa.table({"name": names, "kind": kinds[groups.sample_row], "count": groups.count(), **sums})
 

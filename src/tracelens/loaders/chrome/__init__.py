@@ -1,1 +1,1 @@
-"""Chrome trace JSON, in the Kineto and Ascend dialects."""
+"""Chrome trace files that stand by themselves, such as those of PyTorch's Kineto."""

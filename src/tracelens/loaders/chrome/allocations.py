@@ -3,9 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from tracelens.model.columns import UNKNOWN, Ints, codes, ints, nullable, whole
+from tracelens.model.columns import UNKNOWN, Ints, codes, ints, nullable, where_text, whole
 from tracelens.model.nesting import equal_runs, nest, order_by_small_key
 from tracelens.model.tables import Columns, Kind
+from tracelens.model.vocabulary.host import is_torch_operator
 from tracelens.readers.chrome.trace import Trace
 
 
@@ -44,7 +45,7 @@ def _lanes_of(trace: Trace, event_rows: Ints) -> Ints:
 
 def _operators_at(trace: Trace, kinds: Ints, lanes: Ints, times: Ints) -> Ints:
     """The outermost aten operator at each instant, since the innermost is nearly always aten::empty; or -1."""
-    candidates = np.flatnonzero(trace.named(lambda name: name.startswith("aten::"), kinds == Kind.OPERATOR))
+    candidates = np.flatnonzero(where_text(trace.spans["name"], is_torch_operator, among=kinds == Kind.OPERATOR))
     span_lanes, starts, durations = (
         ints(trace.spans[name])[candidates] for name in ("lane", "start_ns", "duration_ns")
     )

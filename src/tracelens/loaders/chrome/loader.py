@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tracelens.loaders.base import LoadContext, Loader, Source
-from tracelens.loaders.chrome.recording import read_trace
+from tracelens.loaders.chrome.recording import read_recording
 from tracelens.model.drafts import RecordingDraft
 from tracelens.readers.chrome.ranges import range_jobs
 from tracelens.readers.chrome.window import GZIP_MAGIC
@@ -31,9 +31,6 @@ class ChromeTraceLoader(Loader):
     name = "chrome-trace"
     looks_for = "Chrome trace JSON from PyTorch or Ascend (plain or gzip, under any name)"
 
-    def __init__(self, collective_patterns: tuple[str, ...] = ()) -> None:
-        self.variant = collective_patterns
-
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
         return [Source(file.name, [file]) for file in files if _is_trace(file)]
 
@@ -41,7 +38,7 @@ class ChromeTraceLoader(Loader):
         return range_jobs(source.files[0].path, scratch)
 
     def load(self, source: Source, context: LoadContext) -> Iterator[RecordingDraft]:
-        yield read_trace(source.files[0], context, collective_patterns=self.variant)
+        yield read_recording(source.files[0], context)
 
 
 def _is_trace(file: RunFile) -> bool:

@@ -7,7 +7,6 @@ import msgspec
 import pyarrow as pa
 
 from tracelens.loaders.mindspore.device import MS
-from tracelens.loaders.shared.mindspore_operators import type_in_name
 from tracelens.model.notices import NoticeLog
 from tracelens.model.rows import columns_of
 from tracelens.model.schemas.mindspore import ReportedCommunicationRow, ReportedLinkRow
@@ -108,7 +107,6 @@ def _transfers(links: list[ReportedLinkRow]) -> pa.Table:
 
 
 def _collectives(calls: list[ReportedCommunicationRow]) -> pa.Table:
-    """Ranks that run the same graph give a call the same name."""
-    names = [call.operator or "" for call in calls]
-    columns = columns_of(calls) | {"name": names, "sequence": names, "operator": list(map(type_in_name, names))}
+    columns = columns_of(calls)
+    columns["name"] = columns.pop("operator", [])
     return make_table("collectives", columns | {"duration_ns": [call.transit_ns + call.wait_ns for call in calls]})

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tracelens.loaders.base import LoadContext, Source
-from tracelens.loaders.chrome.recording import read_trace
 from tracelens.loaders.mindspore.device import Device
 from tracelens.loaders.mindspore.files import ProfileSource, by_place
 from tracelens.loaders.mindspore.flops import add_flops
@@ -17,6 +16,7 @@ from tracelens.loaders.mindspore.stage_times import add_stage_times, add_step_sp
 from tracelens.loaders.mindspore.step_trace import add_step_trace
 from tracelens.loaders.mindspore.timeline import add_timelines
 from tracelens.loaders.mindspore.work import add_device_work, stop_counting_spans
+from tracelens.loaders.shared.timeline import read_trace, timeline_draft
 from tracelens.model.drafts import RecordingDraft
 
 _TABLES_OF = {"steps": ("step_marks", "step_phases", "step_segments"), "links": ("transfers", "collectives")}
@@ -44,7 +44,7 @@ def _read_host_timeline(device: Device) -> RecordingDraft | None:
     """The framework's own work on the host, such as compiling. It is a recording of its own."""
     context = replace(device.context, scratch=device.context.scratch / "host")
     context.scratch.mkdir(exist_ok=True)
-    draft = device.read("host_timeline", lambda file, _: read_trace(file, context))
+    draft = device.read("host_timeline", lambda file, _: timeline_draft(read_trace(file, context)))
     return replace(draft, rank=device.draft.rank) if draft else None
 
 

@@ -2,26 +2,23 @@
 
 import mmap
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tracelens.derive.spans import span_tree
-from tracelens.loaders.chrome.ascend import Ascend
-from tracelens.loaders.chrome.recording import read_trace
 from tracelens.loaders.mindspore.device import Device, Target
-from tracelens.loaders.mindspore.kinds import cuda_kind
-from tracelens.model.arguments import ArgumentWriter
-from tracelens.model.columns import Ints, codes, ints, nullable, words
-from tracelens.model.drafts import RecordingDraft
+from tracelens.loaders.shared.timeline import read_trace, timeline_draft
+from tracelens.model.arguments import DECODE_ERRORS, ArgumentWriter, decode_arguments
+from tracelens.model.columns import Ints, ints, nullable, where_text
+from tracelens.model.drafts import RecordingDraft, on_lanes, set_column, table_of
+from tracelens.model.nesting import nest
 from tracelens.model.notices import NoticeLog
 from tracelens.model.schemas.mindspore import SCOPE_PROCESS
-from tracelens.model.tables import Kind, make_table
-from tracelens.readers.chrome.events import DECODE_ERRORS, decode_arguments
-from tracelens.readers.chrome.trace import Lane, Trace
+from tracelens.model.tables import Columns, Kind, make_table
+from tracelens.model.vocabulary.kernels import is_cuda_copy
+from tracelens.model.vocabulary.places import Lane, is_ascend_lane
 from tracelens.readers.files import RunFile
 
 AI_CPU_PID = "9000"
@@ -39,55 +36,51 @@ class _Scoped(msgspec.Struct, gc=False):
     scope_level: int = 0
 
 
-@dataclass(frozen=True)
-class MindSporeDialect:
-    target: Target
+def _read_timeline(device: Device, target: Target, file: RunFile, _: NoticeLog) -> RecordingDraft:
+    trace = read_trace(file, device.context)
+    draft = timeline_draft(trace)
+    spans = table_of(draft, "spans")
+    if any(map(is_ascend_lane, trace.lanes)):
+        # From 2.2 the file is msprof's timeline with MindSpore's lanes added.
+        added = on_lanes(draft, spans, lambda lane: lane.tid in (_STEP_TID, _SCOPE_TID))
+        kinds = np.where(added, np.int8(Kind.DERIVED), ints(spans["kind"]))
+    else:
+        kinds = np.array([_lane_kind(lane, target) for lane in trace.lanes], np.int8)[ints(spans["lane"])]
+        if target == "gpu":
+            kinds[where_text(spans["name"], is_cuda_copy, among=kinds == Kind.COMPUTE)] = Kind.COPY
+    set_column(draft, "spans", "kind", kinds)
+    draft.tables["step_marks"] = _step_marks(spans.filter(on_lanes(draft, spans, lambda lane: lane.tid == _STEP_TID)))
+    return draft
 
-    def speaks(self, trace: Trace) -> bool:
-        return True
 
-    def classify(self, trace: Trace) -> Ints:
-        if Ascend().speaks(trace):
-            # From 2.2 the file is msprof's timeline with MindSpore's lanes added.
-            kinds = Ascend().classify(trace)
-            kinds[trace.on_lanes(lambda lane: lane.tid in (_STEP_TID, _SCOPE_TID))] = Kind.DERIVED
-            return kinds
-        kinds = np.array([self._lane_kind(lane) for lane in trace.lanes], np.int8)[ints(trace.spans["lane"])]
-        if self.target == "gpu":
-            by_name = np.array([*map(cuda_kind, words(trace.spans["name"])), Kind.COMPUTE], np.int8)
-            kinds = np.where(kinds == Kind.COMPUTE, by_name[codes(trace.spans["name"])], kinds)
-        return kinds
+def _step_marks(marks: pa.Table) -> Columns:
+    steps = sorted(
+        (int(mark["name"]), mark["start_ns"], mark["start_ns"] + mark["duration_ns"])
+        for mark in marks.select(["name", "start_ns", "duration_ns"]).to_pylist()
+        if (mark["name"] or "").isdecimal() and len(mark["name"]) < 10
+    )
+    numbers, starts, ends = np.array(steps, np.int64).reshape(-1, 3).T
+    if len(steps) > 1 and (starts == starts[0]).all() and (np.diff(ends) >= 0).all():
+        # In PyNative mode every step is written as starting with the first.
+        starts = np.r_[starts[0], ends[:-1]]
+    return {"step": numbers, "start_ns": starts, "duration_ns": ends - starts}
 
-    def complete(self, trace: Trace, kinds: Ints, draft: RecordingDraft) -> None:
-        marks = trace.spans.filter(trace.on_lanes(lambda lane: lane.tid == _STEP_TID))
-        steps = sorted(
-            (int(mark["name"]), mark["start_ns"], mark["start_ns"] + mark["duration_ns"])
-            for mark in marks.select(["name", "start_ns", "duration_ns"]).to_pylist()
-            if (mark["name"] or "").isdecimal() and len(mark["name"]) < 10
-        )
-        numbers, starts, ends = np.array(steps, np.int64).reshape(-1, 3).T
-        if len(steps) > 1 and (starts == starts[0]).all() and (np.diff(ends) >= 0).all():
-            # In PyNative mode every step is written as starting with the first.
-            starts = np.r_[starts[0], ends[:-1]]
-        draft.tables["step_marks"] = {"step": numbers, "start_ns": starts, "duration_ns": ends - starts}
 
-    def _lane_kind(self, lane: Lane) -> Kind:
-        if lane.pid == _OVERLAP_PID or lane.tid in (_STEP_TID, _SCOPE_TID):
-            return Kind.DERIVED
-        if lane.pid == _HOST_PID or lane.tid == "100003" or lane.tid.startswith("HostCpuOps"):
-            return Kind.COMPUTE if self.target == "cpu" else Kind.OPERATOR
-        if lane.pid == _COMMUNICATION_PID:
-            # On a GPU the work is the NCCL kernel, which has its own span.
-            return Kind.OPERATOR if self.target == "gpu" else Kind.COMMUNICATION
-        return Kind.OPERATOR if lane.tid in ("100002", "Ops", "GpuOps") else Kind.COMPUTE
+def _lane_kind(lane: Lane, target: Target) -> Kind:
+    if lane.pid == _OVERLAP_PID or lane.tid in (_STEP_TID, _SCOPE_TID):
+        return Kind.DERIVED
+    if lane.pid == _HOST_PID or lane.tid == "100003" or lane.tid.startswith("HostCpuOps"):
+        return Kind.COMPUTE if target == "cpu" else Kind.OPERATOR
+    if lane.pid == _COMMUNICATION_PID:
+        # On a GPU the work is the NCCL kernel, which has its own span.
+        return Kind.OPERATOR if target == "gpu" else Kind.COMMUNICATION
+    return Kind.OPERATOR if lane.tid in ("100002", "Ops", "GpuOps") else Kind.COMPUTE
 
 
 def add_timelines(device: Device) -> None:
     """The target's timeline is read into spans. Every timeline's events are also kept as they are written."""
     target = device.target or "cpu"
-    draft = device.read(
-        f"{target}_timeline", lambda file, _: read_trace(file, device.context, MindSporeDialect(target))
-    )
+    draft = device.read(f"{target}_timeline", partial(_read_timeline, device, target))
     if draft:
         device.draft.arguments += draft.arguments
         for name, columns in draft.tables.items():
@@ -151,7 +144,10 @@ def _arrange_lanes(device: Device, event_levels: Ints | None) -> None:
     for number in scope_lanes:
         rows = np.flatnonzero(lane_of == number)
         scopes = spans.take(rows)
-        levels = span_tree(scopes).depth if event_levels is None else np.maximum(event_levels[ints(scopes["args"])], 0)
+        if event_levels is None:
+            levels = nest(ints(scopes["start_ns"]), ints(scopes["duration_ns"])).depth
+        else:
+            levels = np.maximum(event_levels[ints(scopes["args"])], 0)
         for level in np.unique(np.r_[0, levels]).tolist():
             lane = {
                 "process": SCOPE_PROCESS,

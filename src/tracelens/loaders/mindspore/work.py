@@ -7,19 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.derive.kernels import base_name
-from tracelens.derive.steps import step_at
 from tracelens.loaders.mindspore.calls import read_ascend_calls, read_gpu_calls, read_gpu_operator_calls
 from tracelens.loaders.mindspore.device import Device
 from tracelens.loaders.mindspore.gpu_operators import totals_of, with_shapes
-from tracelens.loaders.mindspore.kinds import cuda_kind, operator_kind
 from tracelens.loaders.mindspore.operator_tables import AiCpuCall
 from tracelens.loaders.mindspore.timeline import AI_CPU_PID
 from tracelens.loaders.shared.mindspore_operators import Operators, read_operator_calls, short_name
 from tracelens.model.columns import codes, ints, is_any, nullable, whole, words
 from tracelens.model.rows import columns_of
 from tracelens.model.schemas.mindspore import ReportedOperatorRow
+from tracelens.model.step_marks import step_at
 from tracelens.model.tables import DEVICE_WORK, Columns, Kind, make_table, with_all_columns
+from tracelens.model.vocabulary.kernels import base_name, cuda_kind, operator_kind
 
 _Listings = dict[str, list[ReportedOperatorRow]]
 

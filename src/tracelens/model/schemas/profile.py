@@ -123,3 +123,11 @@ COLUMNS: TableColumns = {
     "device_time": DeviceTimeRow.columns(),
     "steps": StepRow.columns(),
 }
+
+# A loader may give these for `derive` to use; they are not stored. `span` is a row number in `spans`.
+DRAFT_TABLES: TableColumns = {
+    # The number that a launch call shares with its device work.
+    "span_correlations": {"span": INT, "correlation": INT},
+    # The arguments in which PyTorch describes a collective, as JSON.
+    "span_exchanges": {"span": INT, "json": TEXT},
+}

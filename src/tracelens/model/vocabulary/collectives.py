@@ -36,6 +36,9 @@ counts_one_share = Names(r"^(?i:allgather|reducescatter|scatter)$")
 # The tasks inside an HCCL call that carry its data.
 is_transfer_task = Names(r"^(?i:memcpy|reduce[ _]inline|rdma[ _]?send)$")
 
+# In place of a rank, HCCL writes this for a copy within one chip.
+THIS_CHIP = 2**32 - 1
+
 _HCCL_CALL = re.compile(r"(?:^|/)hcom_[A-Za-z]+_+(\d{1,3})_(\d+(?:_\d+)?)")
 _OPERATOR_IN_NAME = re.compile(
     r"^nccl(?:Dev)?Kernel_([A-Za-z]+)"
@@ -76,3 +79,11 @@ def without_call_numbers(name: str) -> str:
 
 def operator_in_label(label: str) -> str:
     return label.partition(":")[2]
+
+
+def group_id(name: str) -> str:
+    """The number under which HCCL's files list the group of this name."""
+    high = low = 0
+    for character in name:
+        high, low = (high * 29 + ord(character)) % 2**32, (low * 131 + ord(character)) % 2**32
+    return str(high << 32 | low)

@@ -6,14 +6,11 @@ from operator import attrgetter
 import msgspec
 import pyarrow as pa
 
+from tracelens.model.arguments import decode_arguments
 from tracelens.model.columns import UNKNOWN, Ints
-from tracelens.readers.chrome.events import ABSENT, Event, decode_arguments, raw_texts
+from tracelens.model.vocabulary.places import CALL_CATEGORIES, COPY_CATEGORIES, KERNEL_CATEGORIES, OPERATOR_CATEGORIES
+from tracelens.readers.chrome.events import ABSENT, Event, raw_texts
 from tracelens.readers.chrome.times import nanoseconds
-
-OPERATOR_CATEGORIES = ("cpu_op", "Operator")
-CALL_CATEGORIES = ("cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime", "xpu_driver", "mtia_runtime")
-KERNEL_CATEGORIES = ("kernel", "Kernel")
-COPY_CATEGORIES = ("gpu_memcpy", "gpu_memset", "Memcpy", "Memset")
 
 _NEEDS_VALUES = frozenset({"aten::convolution", "aten::convolution_backward"})
 _ELEMENTS_OF = attrgetter("elements")

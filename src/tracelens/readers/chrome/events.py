@@ -1,17 +1,14 @@
 """One trace event, decoded no further than every event needs."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-Decoded = TypeVar("Decoded")
-
 ABSENT = msgspec.Raw(b"")
 NO_ARGUMENTS = msgspec.Raw(b"null")
-DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 
 
 class Event(msgspec.Struct, gc=False):
@@ -43,17 +40,6 @@ def decode_odd_event(text: bytes) -> Event:
     return Event(**{key: fields[key] for key in fields.keys() & set(Event.__struct_fields__)})
 
 
-def decode_arguments(arguments: Sequence[msgspec.Raw], shape: type[Decoded]) -> list[Decoded]:
-    """Decode `args` into a struct whose fields all have defaults. Those that do not fit give the defaults."""
-    decoded: list[Decoded | None]
-    try:
-        decoded = msgspec.json.decode(msgspec.json.encode(arguments), type=list[shape | None], strict=False)  # type: ignore[valid-type]
-    except DECODE_ERRORS:
-        decoded = [_decode_or_none(raw, shape) for raw in arguments]
-    blank = shape()
-    return [item or blank for item in decoded]
-
-
 def raw_texts(values: Sequence[msgspec.Raw], *, unquote: bool = True) -> pa.Array:
     """JSON values as a string array; absent ones are null. No Python object is made for each."""
     # Valid JSON holds no raw NUL, so it can mark the ends.
@@ -65,10 +51,3 @@ def raw_texts(values: Sequence[msgspec.Raw], *, unquote: bool = True) -> pa.Arra
     present = np.packbits(offsets[1:] > offsets[:-1], bitorder="little")
     buffers = [present, offsets, joined.translate(None, b"\0")]
     return pa.Array.from_buffers(pa.string(), len(values), [pa.py_buffer(buffer) for buffer in buffers])
-
-
-def _decode_or_none(raw: msgspec.Raw, shape: type[Decoded]) -> Decoded | None:
-    try:
-        return msgspec.json.decode(raw, type=shape, strict=False)
-    except DECODE_ERRORS:
-        return None

@@ -14,10 +14,11 @@ from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.spill import reordered, spilled, spilled_table
 from tracelens.model.table_files import read_table
 from tracelens.model.tables import make_table, with_all_columns
+from tracelens.model.vocabulary.places import Lane
 from tracelens.readers.chrome.damage import Damage, Damages
 from tracelens.readers.chrome.pairing import pair_halves
 from tracelens.readers.chrome.scan import ScannedRange
-from tracelens.readers.chrome.trace import Lane, Trace
+from tracelens.readers.chrome.trace import Trace
 from tracelens.readers.decimals import scaled_integer
 
 _HOUR_NS = 3600 * 10**9
@@ -33,6 +34,7 @@ def merge_ranges(ranges: Sequence[ScannedRange]) -> Trace:
     tables = _tables(ranges, lanes)
     spans = _spans(tables.pop("spans", None), tables.pop("halves", None), damages)
 
+    damages[Damage.NO_SPANS] = not len(spans)
     base = scaled_integer(header.get("baseTimeNanoseconds", b"0").decode().strip('"'), 0)
     timed = {name: table for name, table in tables.items() if "time_ns" in table.column_names}
     if base != UNKNOWN and 0 < base < TIME_LIMIT_NS - _latest(spans, timed.values()):

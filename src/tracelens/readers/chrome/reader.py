@@ -10,9 +10,10 @@ from collections.abc import Iterator
 
 import msgspec
 
+from tracelens.model.arguments import DECODE_ERRORS
 from tracelens.model.errors import UnreadableError
 from tracelens.readers.chrome.damage import Damage, Damages
-from tracelens.readers.chrome.events import DECODE_ERRORS, Event, decode_event, decode_events, decode_odd_event
+from tracelens.readers.chrome.events import Event, decode_event, decode_events, decode_odd_event
 from tracelens.readers.chrome.repair import IncompleteError, InvalidError, Repaired, repair_value, valid_utf8
 from tracelens.readers.chrome.window import Window
 

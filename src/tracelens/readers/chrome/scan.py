@@ -13,14 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.model.arguments import ArgumentFile, ArgumentWriter
+from tracelens.model.arguments import ArgumentFile, ArgumentWriter, decode_arguments
 from tracelens.model.columns import UNKNOWN, Ints, Mask
 from tracelens.model.errors import UnreadableError
 from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.table_files import write_table
 from tracelens.readers.chrome.damage import Damage, Damages
 from tracelens.readers.chrome.details import DETAILS, detail_number
-from tracelens.readers.chrome.events import Event, decode_arguments, raw_texts
+from tracelens.readers.chrome.events import Event, raw_texts
 from tracelens.readers.chrome.reader import EventReader
 from tracelens.readers.chrome.times import nanoseconds
 from tracelens.readers.chrome.window import Window

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tracelens.loaders.ascend.identity import group_id
+from tracelens.model.vocabulary.collectives import group_id
 from tracelens.tasks.demo.jobs.plan import Plan
 from tracelens.tasks.demo.jobs.simulation import MIB, MS, Exchange, RankLog, simulate, transport_between
 

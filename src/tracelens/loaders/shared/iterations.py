@@ -1,21 +1,16 @@
 """Graph mode's steps: the iterations of step_trace_*.csv and of the timelines' Step Trace lanes."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from tracelens.derive.steps import step_at
-from tracelens.loaders.ascend.drafts import lanes_of, on_lanes, set_column, table_of
-from tracelens.model.columns import UNKNOWN, Groups, ints, nullable
-from tracelens.model.drafts import RecordingDraft
-from tracelens.model.intervals import split_device_time
+from tracelens.model.drafts import RecordingDraft, lanes_of, on_lanes, table_of
 from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.tables import SCHEMAS
+from tracelens.model.vocabulary.places import is_step_trace_lane
 
 WHOLE_STEP = 2**32 - 1
 
@@ -39,7 +34,7 @@ class Iteration:
 
 def timeline_iterations(draft: RecordingDraft) -> list[Iteration]:
     spans, lanes = table_of(draft, "spans"), lanes_of(draft)
-    spans = spans.filter(on_lanes(draft, spans, lambda lane: "Step Trace" in lane.process + lane.thread))
+    spans = spans.filter(on_lanes(draft, spans, is_step_trace_lane))
     found: dict[tuple[int | None, int], Iteration] = {}
     for span in spans.select(["lane", "name", "start_ns", "duration_ns"]).to_pylist():
         if phase := _PHASE(span["name"] or ""):
@@ -57,13 +52,13 @@ def timeline_iterations(draft: RecordingDraft) -> list[Iteration]:
     return [iteration for iteration in found.values() if iteration.duration_ns is not None]
 
 
-def add_iterations(iterations: Iterable[Iteration], draft: RecordingDraft) -> bool:
-    """Of an iteration that is given twice, the first counts. Says whether they became the draft's steps."""
+def add_iterations(iterations: Iterable[Iteration], draft: RecordingDraft) -> None:
+    """Of an iteration that is given twice, the first counts."""
     unique: dict[tuple[int | None, int], Iteration] = {}
     for iteration in iterations:
         unique.setdefault((iteration.model, iteration.step), iteration)
     if not unique:
-        return False
+        return
     for (model, step), iteration in unique.items():
         before = unique.get((model, step - 1))
         if iteration.interval_ns is None and iteration.forward_ns and before and before.start_ns is not None:
@@ -77,49 +72,6 @@ def add_iterations(iterations: Iterable[Iteration], draft: RecordingDraft) -> bo
         for place, (start, length) in enumerate(sorted(item.segments))
     ]
     draft.tables["step_segments"] = pa.Table.from_pylist(segments, SCHEMAS["step_segments"])
-    if len(table_of(draft, "step_marks")):
-        return False
-    steps = _steps_among(ordered, draft)
-    if all(step.start_ns is not None for step in steps):
-        draft.tables["step_marks"] = _columns(steps, "step", "start_ns", "duration_ns")
-    else:
-        draft.tables["steps"] = _columns(steps, "step") | {"marked_ns": [step.duration_ns for step in steps]}
-    return True
-
-
-def number_kernels(draft: RecordingDraft) -> None:
-    """Give kernels that have no step the one in which they started."""
-    kernels, marks = table_of(draft, "kernels"), table_of(draft, "step_marks")
-    if len(marks) and 0 < len(kernels) == kernels["step"].null_count:
-        set_column(draft, "kernels", "step", nullable(step_at(marks, ints(kernels["start_ns"]))))
-
-
-def time_each_iteration(draft: RecordingDraft) -> None:
-    """An export of single iterations does not show what lies between them, so that is not idle time."""
-    kernels = table_of(draft, "kernels")
-    numbers, starts = ints(kernels["step"]), ints(kernels["start_ns"])
-    if not len(kernels) or (numbers == UNKNOWN).all():
-        return
-    ends, inside = starts + ints(kernels["duration_ns"]), numbers != UNKNOWN
-    steps = Groups.by(numbers[inside])
-    opens = steps.min(starts[inside])
-    split = split_device_time(ints(kernels["kind"]), starts, ends, opens, steps.max(ends[inside]))
-    if not draft.copies_recorded:
-        split["idle_ns"] += split.pop("exposed_memory_ns")
-    draft.tables["steps"] = {"step": numbers[inside][steps.sample_row], "start_ns": opens, **split}
-    if inside.all():
-        draft.tables["device_time"] = {name: np.array([values.sum()]) for name, values in split.items()}
-
-
-def _steps_among(iterations: list[Iteration], draft: RecordingDraft) -> list[Iteration]:
-    """The whole-step rows; without any, those of the graph that ran longest, as each graph counts its own."""
-    totals: Counter[int | None] = Counter()
-    for iteration in iterations:
-        totals[iteration.model] += iteration.duration_ns or 0
-    model = None if None in totals else totals.most_common(1)[0][0]
-    if model is not None and len(totals) > 1:
-        draft.facts["steps_are_of_model"] = str(model)
-    return [iteration for iteration in iterations if iteration.model == model]
 
 
 def graph_of(model: int | None) -> int | None:

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from tracelens.loaders.ascend.drafts import DEVICE
 from tracelens.model.arguments import ArgumentFile
 from tracelens.model.columns import Mask, ints
-from tracelens.model.drafts import RecordingDraft
+from tracelens.model.drafts import DEVICE, RecordingDraft
 from tracelens.model.errors import UnreadableError
+from tracelens.model.schemas.profile import DRAFT_TABLES
+from tracelens.model.step_marks import marks_among
 from tracelens.model.tables import make_table
 
 MAX_DEVICES = 64
@@ -31,6 +32,8 @@ def by_device(draft: RecordingDraft, others: set[int]) -> dict[int | None, Recor
     if len(devices) < 2:
         draft.tables = {name: _without_device(table) for name, table in tables.items()}
         return {devices[0] if devices else None: draft}
+    if "spans" in tables and "step_marks" not in tables:
+        tables["step_marks"] = make_table("step_marks", marks_among(tables["spans"]))
     return {device: _share(draft, tables, device, devices) for device in devices}
 
 
@@ -60,7 +63,7 @@ def _share(draft: RecordingDraft, tables: dict[str, pa.Table], device: int, devi
         if "lane" in rows.column_names:
             lanes = (np.cumsum(owned(tables["lanes"])) - 1).astype(np.int32)[ints(rows["lane"])]
             rows = rows.set_column(rows.column_names.index("lane"), "lane", pa.array(lanes))
-        if len(rows) and name != "launches":
+        if len(rows) and name != "launches" and name not in DRAFT_TABLES:
             share[name] = _without_device(rows)
     if "launches" in tables and "spans" in share:
         kept, work, call = owned(tables["spans"]), ints(tables["launches"]["work"]), ints(tables["launches"]["call"])

@@ -1,4 +1,4 @@
-"""The span index: rows of spans that never overlap, so that a viewport is a binary search."""
+"""How the spans of a recording nest."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from tracelens.model.columns import Ints, Mask, exact_sum, ints, is_any, nullable
+from tracelens.model.columns import Ints, Mask, ints, is_any
 from tracelens.model.nesting import equal_runs, nest_in_blocks, order_by_small_key, order_spans
-from tracelens.model.spill import blocks, reordered, spilled, spilled_ints
-from tracelens.model.tables import HOST_WORK, Columns
+from tracelens.model.spill import blocks, spilled_ints
+from tracelens.model.tables import HOST_WORK
 
 
 @dataclass
@@ -73,25 +73,3 @@ def _self_time(durations: Ints, parent: Ints) -> Ints:
         nested = parent[block] >= 0
         np.subtract.at(remaining, parent[block][nested], durations[block][nested].view(np.int64))
     return np.maximum(remaining, 0, out=remaining)
-
-
-def index_tables(spans: pa.Table, launches: dict[str, Ints], tree: SpanTree) -> dict[str, Columns | pa.Table]:
-    """The spans in index order, and the tables that point into them."""
-    order = tree.index_order
-    indexed = reordered(spans, order)
-    durations, lanes, depths = ints(indexed["duration_ns"]), ints(indexed["lane"]), tree.depth[order]
-    first = np.flatnonzero(np.r_[True, (lanes[1:] != lanes[:-1]) | (depths[1:] != depths[:-1])])
-    new_row = np.full(len(order) + 1, -1, np.int32)
-    new_row[order] = np.arange(len(order), dtype=np.int32)
-    return {
-        # The running sum may wrap; differences within one row are still exact.
-        "spans": indexed.append_column("elapsed_ns", spilled(pa.array(np.cumsum(durations)))),
-        "lane_rows": {
-            "lane": lanes[first],
-            "depth": depths[first],
-            "first": first,
-            "count": np.diff(first, append=len(order)),
-        },
-        "launches": {name: spilled(nullable(new_row[rows].astype(np.int64), -1)) for name, rows in launches.items()},
-        "span_totals": {"count": [len(order)], "total_ns": [exact_sum(durations)]},
-    }

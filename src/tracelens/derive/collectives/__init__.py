@@ -1,0 +1,1 @@
+"""The collectives of every format, and the transfers that they made."""

@@ -1,0 +1,63 @@
+"""One recording while its tables are derived."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from tracelens.derive.span_tree import SpanTree, span_tree
+from tracelens.model.columns import Ints, ints
+from tracelens.model.drafts import RecordingDraft, table_of
+from tracelens.model.notices import NoticeLog
+from tracelens.model.settings import Settings
+from tracelens.model.tables import Columns, Kind, make_table
+
+
+@dataclass(frozen=True)
+class Launches:
+    """Rows of `spans`: device work, the call that launched it, and the operator around that call or -1."""
+
+    work: Ints
+    call: Ints
+    operator: Ints
+
+
+@dataclass
+class Derivation:
+    """`tables[name]` has all the table's columns, and is empty if there is none. Empty tables are not kept."""
+
+    draft: RecordingDraft
+    settings: Settings
+    notices: NoticeLog
+    source: str
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.draft.tables
+
+    def __getitem__(self, name: str) -> pa.Table:
+        return table_of(self.draft, name)
+
+    def __setitem__(self, name: str, columns: Columns | pa.Table) -> None:
+        self.draft.tables.pop(name, None)
+        if len(table := make_table(name, columns)):
+            self.draft.tables[name] = table
+
+    def as_given(self, name: str) -> pa.Table:
+        """The table without the columns that its loader left out."""
+        return make_table(name, self.draft.tables[name])
+
+    @cached_property
+    def tree(self) -> SpanTree:
+        return span_tree(self["spans"])
+
+    @cached_property
+    def launches(self) -> Launches:
+        work, call = ints(self["launches"]["work"]), ints(self["launches"]["call"])
+        is_operator = ints(self["spans"]["kind"]) == Kind.OPERATOR
+        return Launches(work, call, self.tree.innermost(call, is_operator))
+
+    @cached_property
+    def launched_ns(self) -> Ints:
+        """For each span, the device time that was launched inside it."""
+        durations = ints(self["spans"]["duration_ns"])
+        return self.tree.summed_upwards(self.launches.call, durations[self.launches.work])

@@ -1,0 +1,73 @@
+"""What Kineto's header says about the rank, its groups and its device."""
+
+from typing import Annotated, TypeVar
+
+import msgspec
+
+from tracelens.model.arguments import DECODE_ERRORS
+from tracelens.model.drafts import RecordingDraft
+from tracelens.readers.chrome.trace import Trace
+
+Value = TypeVar("Value")
+Rank = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+
+_MAX_GROUP = 2**20
+
+
+class _Group(msgspec.Struct):
+    pg_name: str | int = ""
+    pg_desc: str | None = None
+    pg_size: int = 0
+    ranks: list[Rank] = []
+
+
+class _Groups(msgspec.Struct):
+    pg_config: list[_Group] = []
+
+
+class _Distributed(msgspec.Struct):
+    rank: int | None = None
+    world_size: int | None = None
+    backend: str | None = None
+
+
+class _Device(msgspec.Struct):
+    id: int | None = None
+    name: str = ""
+    memory: int | None = msgspec.field(name="totalGlobalMem", default=None)
+
+
+def identify(trace: Trace, busy_devices: set[str], draft: RecordingDraft) -> int | None:
+    """Add the facts to the draft, and return the rank if it is recorded."""
+    distributed = _header(trace, "distributedInfo", _Distributed) or _Distributed()
+    if distributed.world_size is not None and 0 < distributed.world_size < 2**31:
+        draft.world_size = distributed.world_size
+    devices = [
+        device for device in _header(trace, "deviceProperties", list[_Device]) or [] if str(device.id) in busy_devices
+    ]
+    if sizes := [device.memory for device in devices if device.memory and 0 < device.memory < 2**62]:
+        draft.tables["device"] = {"memory_bytes": [min(sizes)]}
+    groups = (_header(trace, "distributedInfo", _Groups) or _Groups()).pg_config
+    draft.tables["groups"] = {
+        "group": [str(group.pg_name) for group in groups],
+        "purpose": [group.pg_desc for group in groups],
+        # The first is the default group, whose list may be left empty.
+        "ranks": [
+            group.ranks or (list(range(min(group.pg_size, _MAX_GROUP))) if group is groups[0] else [])
+            for group in groups
+        ],
+    }
+    facts = {
+        "device": ", ".join(sorted({device.name for device in devices})),
+        "backend": distributed.backend,
+        "host": _header(trace, "host_name", str),
+    }
+    draft.facts |= {key: value for key, value in facts.items() if value}
+    return distributed.rank if distributed.rank is not None and 0 <= distributed.rank < 2**31 else None
+
+
+def _header(trace: Trace, key: str, shape: type[Value]) -> Value | None:
+    try:
+        return msgspec.json.decode(trace.header.get(key, b""), type=shape, strict=False)
+    except DECODE_ERRORS:
+        return None
