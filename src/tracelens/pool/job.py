@@ -22,7 +22,7 @@ def load_source(loader: Loader, source: Source, scratch: Path, output: Path, set
     writer = EntryWriter(output)
     with spilling_into(scratch):
         for draft in loader.load(source, context):
-            tables = derive_tables(draft, Settings(), context.notices, source.name)
+            tables = derive_tables(draft, settings, context.notices, source.name)
             writer.add(_info(loader.name, source, draft, tables), tables, draft.arguments, after_table=release)
     writer.finish(context.notices)
 

@@ -12,10 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from samples.tables import derived
 from samples.traces import ONE_STEP, kernel, launch, span
 from tracelens import LoadContext, RunFile, UnreadableError
-from tracelens.derive.pipeline import derive_tables
-from tracelens.loaders.chrome.recording import read_trace
+from tracelens.loaders.chrome.recording import read_recording
 from tracelens.model.columns import match_keys
 from tracelens.readers.chrome import ranges, reader, scan, window
 from tracelens.readers.chrome.times import nanoseconds
@@ -33,7 +33,7 @@ def read(text, *, split=False):
         for job in ranges.range_jobs(path, Path(scratch)) if split else ():
             job()
         context = LoadContext(Path(scratch))
-        tables = derive_tables(read_trace(RunFile(path, path.name), context))
+        tables = derived(read_recording(RunFile(path, path.name), context))
         spans = tables["spans"].to_pylist() if "spans" in tables else []
     found = sorted((row["name"], row["start_ns"], row["duration_ns"]) for row in spans)
     return found, {notice.code for notice in context.notices}
@@ -224,10 +224,10 @@ def test_collectives_have_their_sizes_whether_or_not_their_arguments_were_kept(t
     (path := tmp_path / "trace.json").write_text(json.dumps(events))
     for job in ranges.range_jobs(path, tmp_path):
         job()
-    draft = read_trace(RunFile(path, path.name), LoadContext(tmp_path))
+    draft = read_recording(RunFile(path, path.name), LoadContext(tmp_path))
     assert len(draft.arguments) > 1
     assert any(file.at_hand for file in draft.arguments) == bool(calls_in_a_chunk)
-    assert derive_tables(draft)["collectives"]["bytes"].to_pylist() == list(range(2, 62, 2))
+    assert derived(draft)["collectives"]["bytes"].to_pylist() == list(range(2, 62, 2))
 
 
 KEYS = st.lists(st.none() | st.sampled_from(["1", "2", "3", "10"]), max_size=4)
