@@ -75,7 +75,7 @@ def originals(tmp_path_factory):
 def load(paths, scratch):
     source = Source(".", [RunFile(path, path.name) for path in paths])
     load_source(AscendFrameworkLoader(), source, scratch, scratch / "entry", Settings())
-    return (scratch / "entry", Settings()).is_dir()
+    return (scratch / "entry").is_dir()
 
 
 @pytest.mark.parametrize("name", NAMES)

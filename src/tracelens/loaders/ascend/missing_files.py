@@ -1,10 +1,11 @@
 """What a profile lacks, and which setting would record it."""
 
 from tracelens.loaders.ascend.files import Content, OutputFiles
-from tracelens.model.columns import ints
-from tracelens.model.drafts import RecordingDraft, lanes_of, table_of
+from tracelens.model.columns import ints, where_text
+from tracelens.model.drafts import RecordingDraft, on_lanes, table_of
 from tracelens.model.notices import NoticeLog
 from tracelens.model.tables import Kind
+from tracelens.model.vocabulary.collectives import is_transfer_task
 from tracelens.model.vocabulary.places import is_plane_lane
 
 _LEVEL_1 = "Record with profiler_level=ProfilerLevel.Level1."
@@ -38,7 +39,9 @@ def note_missing(files: OutputFiles, draft: RecordingDraft, notices: NoticeLog) 
     has_table = files.has(Content.KERNELS, Content.DATABASE)
     kinds = (ints(table_of(draft, name)["kind"], Kind.OTHER) for name in ("kernels", "spans"))
     communicates = "collectives" in draft.tables or any((found == Kind.COMMUNICATION).any() for found in kinds)
-    has_links = "transfers" in draft.tables or any(map(is_plane_lane, lanes_of(draft)))
+    spans = table_of(draft, "spans")
+    transfer_tasks = where_text(spans["name"], is_transfer_task, among=on_lanes(draft, spans, is_plane_lane))
+    has_links = "transfers" in draft.tables or transfer_tasks.any()
     lacks = {
         "kernels": not has_table,
         "timeline": not files.has(Content.TIMELINE, Content.TIMELINE_PART, Content.DATABASE),
