@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from samples import training as t
 from tracelens.loaders.base import LoadContext, Source
-from tracelens.loaders.training import events, records, scalar_layouts
+from tracelens.loaders.training import scalar_layouts
 from tracelens.loaders.training.explain import ExplainLoader
 from tracelens.loaders.training.lineage import LineageLoader
 from tracelens.loaders.training.mindspore import MindSporeSummaryLoader
@@ -18,6 +18,7 @@ from tracelens.loaders.training.mint import MintLoader
 from tracelens.loaders.training.tensorboard import TensorBoardLoader
 from tracelens.model.errors import UnreadableError
 from tracelens.model.tables import make_table
+from tracelens.readers import records
 from tracelens.readers.files import RunFile
 
 RECORDS = [t.ramp(step, step + 1) for step in range(1, 41)]
@@ -132,8 +133,8 @@ def test_layouts_and_protobuf_read_what_was_logged(read, form, logged):
     ],
 )
 def test_usual_scalars_are_not_parsed_one_by_one(read, monkeypatch, loader, scalar):
-    parsed, parse = [], events.parse
-    monkeypatch.setattr(events, "parse", lambda *arguments: parsed.append(1) or parse(*arguments))
+    parsed, parse = [], loader.messages.parse
+    monkeypatch.setattr(loader.messages, "parse", lambda *arguments: parsed.append(1) or parse(*arguments))
     data = b"".join(t.event(step, scalar("loss", step), scalar(f"lr{step % 3}", 0)) for step in range(500))
     assert len(read(data, loader)[0]) == 1000
     assert len(parsed) < 20

@@ -1,6 +1,5 @@
 """The framing that MindSpore's and TensorBoard's files share: length, its checksum, payload, its checksum."""
 
-import functools
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -167,19 +166,7 @@ class RecordReader:
 
 
 def _first_header(data: bytes) -> int | None:
-    buffer = np.frombuffer(data, np.uint8)
     words = np.ndarray(len(data) - 3, "<u4", data, strides=(1,))
-    starts = np.flatnonzero((words[4:-4] == 0) & (words[8:] != 0) & (words[:-8] <= _MAX_PAYLOAD_BYTES))
-    checksums = np.full(len(starts), google_crc32c.value(bytes(8)), np.uint32)
-    for place, table in enumerate(_length_tables()):
-        checksums ^= table[buffer[starts + place]]
-    found = starts[masked(checksums) == words[starts + 8]]
-    return int(found[0]) if len(found) else None
-
-
-@functools.cache
-def _length_tables() -> NDArray[Any]:
-    """A CRC is linear: this is what each value of each low byte of a length changes in its checksum."""
-    lengths = [[struct.pack("<Q", byte << 8 * place) for byte in range(256)] for place in range(4)]
-    checksums = np.array([list(map(google_crc32c.value, row)) for row in lengths], np.uint32)
-    return np.asarray(checksums ^ checksums[0, 0])
+    # A length's upper half is zero, and its checksum is not.
+    starts = np.flatnonzero((words[4:-4] == 0) & (words[8:] != 0)).tolist()
+    return next((start for start in starts if payload_length(data[start : start + HEADER_BYTES]) is not None), None)
