@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from commands import serving
+from commands import cli, serving
 
 # The manual's example, with a loader that can crash and a rule that raises.
 MANUAL = (Path(__file__).parents[1] / "docs" / "plugins.md").read_text(encoding="utf-8")
@@ -58,7 +58,9 @@ def server(tmp_path_factory):
     (root / "worker_0" / "good.steps").write_text("10 30 20")
     (root / "bad.steps").write_text("crash")
     path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
-    with serving(root, "--data-dir", site / "data", env=os.environ | {"PYTHONPATH": path}) as client:
+    environment = os.environ | {"PYTHONPATH": path}
+    with serving(root, "--data-dir", site / "data", env=environment) as client:
+        client.report = lambda: cli("report", root, env=environment)
         yield client
 
 
@@ -66,6 +68,12 @@ def test_its_loader_feeds_the_built_in_analysers_and_its_crash_costs_one_file(se
     report = server.get("/api/v1/runs/-/report").json()
     assert [step["duration_ns"] for step in report["ranks"][0]["steps"]] == [10, 30, 20]
     assert [(notice["code"], notice["file"]) for notice in report["notices"]] == [("worker_crashed", "bad.steps")]
+
+
+def test_its_crash_does_not_end_a_command(server):
+    done = server.report()
+    assert done.returncode == 0
+    assert "bad.steps" in done.stdout
 
 
 def test_its_analyser_gets_a_typed_route(server):

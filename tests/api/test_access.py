@@ -4,7 +4,8 @@ import pytest
 
 from samples.gate import post, steady
 from tracelens.api.access import Access
-from tracelens.cli.tokens import access_for, read_token
+from tracelens.cli.serve import access_for
+from tracelens.cli.tokens import read_token
 from tracelens.model.errors import ParameterError
 
 

@@ -62,10 +62,3 @@ def test_callers_at_the_same_time_share_one_computation(tmp_path):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(answer, [run] * 4))
     assert calls == ["test"]
-
-
-def test_short_tables_read_the_same_as_rows_and_as_columns(tmp_path):
-    tables = {"steps": {"step": [1], "marked_ns": [2**62]}, "groups": {"group": ["g"], "ranks": [[0, 1]]}}
-    (recording,) = run_of(tmp_path, {0: tables}).recordings
-    assert recording.info.tables_as_rows == list(tables)
-    assert [recording.rows(name) for name in tables] == [recording.table(name).to_pylist() for name in tables]

@@ -102,6 +102,6 @@ def test_only_the_settings_that_a_load_depends_on_are_in_the_cache_key(tmp_path,
     write_trace(tmp_path / "t.json", EVENTS)
 
     def keys(**settings):
-        return open_workspace(tmp_path, settings=Settings(**settings)).found_runs()[0].keys
+        return open_workspace(tmp_path, settings=Settings(**settings)).run_list.current()[0].keys
 
     assert keys() == keys(peak_tflops=1.0, export_raw=True) != keys(collective_patterns=("mine",))

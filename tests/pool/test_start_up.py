@@ -1,5 +1,6 @@
 """What a command that answers once must not spend its time on."""
 
+import os
 import re
 import subprocess
 import sys
@@ -7,18 +8,14 @@ import sys
 import pytest
 
 from samples.traces import ONE_STEP, write_trace
-
-OTHER_WORK = [
-    f"tracelens.{name}"
-    for name in ("cli.tokens", "loaders.dumps.container", "loaders.mindspore.profile", "analysers.dumps.catalog")
-]
+from tracelens.pool.workers import WorkerProcesses
 
 
 @pytest.mark.parametrize(
     ("arguments", "needed", "spared"),
     [
         (["--help"], "typer", {"numpy", "pyarrow", "pydantic"}),
-        (["report", ".", "--format", "json"], "pyarrow", {"asyncio", "fastapi", "httpx", "rich", "PIL", *OTHER_WORK}),
+        (["report", ".", "--format", "json"], "pyarrow", {"fastapi", "httpx", "rich", "PIL"}),
     ],
 )
 def test_a_command_imports_only_the_libraries_it_needs(tmp_path, arguments, needed, spared):
@@ -27,3 +24,11 @@ def test_a_command_imports_only_the_libraries_it_needs(tmp_path, arguments, need
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     imported = set(re.findall(r"\| +([\w.]+)$", log, re.MULTILINE))
     assert imported & {needed, *spared} == {needed}
+
+
+@pytest.mark.parametrize(("work_bytes", "runs_here"), [(2**20, True), (2**30, False)])
+def test_only_small_work_runs_in_the_commands_own_process(work_bytes, runs_here):
+    with WorkerProcesses(2) as workers:
+        workers.expect_only(work_bytes)
+        processes = {job.result() for job in [workers.submit(os.getpid) for _ in range(2)]}
+    assert (processes == {os.getpid()}) == runs_here

@@ -32,7 +32,6 @@ def analyse(
     workers: options.Workers = None,
     cache_mb: options.CacheMb = DEFAULT_CACHE_MB,
 ) -> None:
-    """Print any analysis of a run as JSON, as its route gives it."""
     analysers = all_analysers()
     if name is None:
         write_utf8(_listing(analysers))

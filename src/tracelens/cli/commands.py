@@ -1,37 +1,42 @@
 """The commands, and the options that come before them."""
 
+import inspect
 from importlib import import_module
+from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-_MODULE_OF_COMMAND = {
-    "serve": "serve",
-    "demo": "serve",
-    "report": "report",
-    "analyse": "analyse",
-    "compare": "gate",
-    "push": "gate",
-    "export": "gate",
-    "convert": "convert",
-    "diff": "diff",
-    "msprof": "msprof",
+# Each is the function of this name, in the module of this name. Its docstring adds to the summary.
+_SUMMARIES = {
+    "serve": "Watch a folder of runs and serve the API.",
+    "demo": "Make synthetic sample runs, each with a planted fault, and serve them.",
+    "report": "Say where the time went in one run.",
+    "analyse": "Print any analysis of a run as JSON, as its route gives it.",
+    "compare": "Say whether a run is slower than its baseline, and why.",
+    "push": "Upload a run to a server.",
+    "export": "Write a run's tables as Parquet or CSV, or all its ranks as one Chrome trace.",
+    "convert": "Convert Ascend dump files to .npy or .bin.",
+    "diff": "Find where two dumps, or two tensor files, part.",
+    "msprof": "Run the vendor's msprof on raw Ascend profiles.",
 }
 
 
-def command_line(first_argument: str = "") -> typer.Typer:
-    """If the first argument names a command, the others are neither imported nor built."""
+def command_line(only: str | None = None) -> typer.Typer:
+    """With `only`, the other commands are listed but not imported, so that none pays for another's libraries."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_tracelens)
-    for name in [first_argument] if first_argument in _MODULE_OF_COMMAND else _MODULE_OF_COMMAND:
-        app.command()(getattr(import_module(f"tracelens.cli.{_MODULE_OF_COMMAND[name]}"), name))
+    for name, summary in _SUMMARIES.items():
+        if only in (None, name):
+            command = getattr(import_module(f"tracelens.cli.{name}"), name)
+            app.command(name, help=f"{summary}\n\n{inspect.getdoc(command) or ''}")(command)
+        else:
+            app.command(name, help=summary)(lambda: None)
     return app
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         print(f"tracelens {version('tracelens-server')}")
         raise typer.Exit
 

@@ -1,6 +1,5 @@
 """tracelens convert, with the flags of msaccucmp convert and of MindSpore's convert_async.py."""
 
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +7,16 @@ from typing import Annotated
 import typer
 
 from tracelens.cli import options
-from tracelens.cli.terminal import printable, progress_bar
+from tracelens.cli.terminal import progress_bar, say
 from tracelens.model.errors import ParameterError
 from tracelens.model.settings import DEFAULT_MEMORY_MB, default_workers
+from tracelens.model.tensors import parse_shape
+from tracelens.pool.workers import WorkerProcesses
+from tracelens.readers.files import stamp_of
+from tracelens.tasks.convert.batch import FAILED_LIST, Resources, convert_all
+from tracelens.tasks.convert.inputs import check_selection, dump_files
+from tracelens.tasks.convert.options import Options, known_layout
+from tracelens.tasks.convert.scripts import scripts_folder
 
 
 class FileType(StrEnum):
@@ -55,16 +61,7 @@ def convert(
         int, typer.Option(envvar="TRACELENS_MEMORY_MB", min=1, help="Budget for files converted at once, in MiB.")
     ] = DEFAULT_MEMORY_MB,
 ) -> None:
-    """Convert Ascend dump files to .npy or .bin. No toolkit is needed.
-
-    Exits with 1 if a file or a tensor failed; convert_failed_file_list.txt in the output folder lists them.
-    """
-    from tracelens.pool.workers import WorkerProcesses
-    from tracelens.tasks.convert.batch import FAILED_LIST, Resources, convert_all
-    from tracelens.tasks.convert.inputs import check_selection, dump_files
-    from tracelens.tasks.convert.options import Options, known_layout
-    from tracelens.tasks.convert.scripts import scripts_folder
-
+    """No toolkit is needed. Exits with 1 if a file or a tensor failed; convert_failed_file_list.txt lists them."""
     slots = [(kind, slot) for kind, slot in (("input", input_tensor), ("output", output_tensor)) if slot is not None]
     if len(slots) > 1:
         raise ParameterError("Give --input_tensor or --output_tensor, not both.")
@@ -81,19 +78,19 @@ def convert(
     files = dump_files(dump_file, [*(file_list or ()), *(more_files or ())], recursive)
     check_selection(files, asked)
     workers = min(workers or default_workers(), len(files))
-    with WorkerProcesses(workers, fork_now=True) as executor, progress_bar("Converting") as advance:
+    with WorkerProcesses(workers) as executor, progress_bar("Converting") as advance:
+        if not scripts:
+            executor.expect_only(sum(max(stamp_of(file.path).size, 0) for file in files))
         outcome = convert_all(files, output, asked, Resources(executor, workers, memory_mb * 2**20), advance)
     for failure in outcome.failures:
-        print(printable(f"{', '.join(filter(None, (failure.file, failure.part)))}: {failure.reason}"), file=sys.stderr)
+        say(f"{', '.join(filter(None, (failure.file, failure.part)))}: {failure.reason}")
     print(outcome.summary(len(files)))
     if outcome.failures:
-        print(printable(f"The failures are listed in {output / FAILED_LIST}."), file=sys.stderr)
+        say(f"The failures are listed in {output / FAILED_LIST}.")
         raise typer.Exit(1)
 
 
 def shape_option(text: str | None) -> tuple[int, ...] | None:
-    from tracelens.model.tensors import parse_shape
-
     try:
         return None if text is None else parse_shape(text)
     except ValueError as error:

@@ -2,20 +2,24 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from pydantic import ValidationError
 
+from tracelens.analysers.dumps.catalog import Catalog, Shelf, catalog_of
+from tracelens.analysers.dumps.comparison import Criteria, compare_dumps
 from tracelens.cli import options
 from tracelens.cli.convert import shape_option
+from tracelens.cli.diff_document import diff_document
 from tracelens.cli.documents import print_document
 from tracelens.cli.loading import loaded_runs
 from tracelens.cli.terminal import progress_bar, write_utf8
+from tracelens.loaders.dumps.single_file import read_tensor_file
 from tracelens.model.errors import ParameterError
+from tracelens.model.file_names import display_name
+from tracelens.model.queries import describe_invalid
 from tracelens.model.settings import DEFAULT_CACHE_MB
-
-if TYPE_CHECKING:
-    from tracelens.analysers.dumps.catalog import Catalog
 
 
 def diff(
@@ -36,17 +40,7 @@ def diff(
     workers: options.Workers = None,
     cache_mb: options.CacheMb = DEFAULT_CACHE_MB,
 ) -> None:
-    """Find where two dumps, or two tensor files, part.
-
-    Exits with 1 if tensors differ, or if some have no partner or cannot be read.
-    """
-    from pydantic import ValidationError
-
-    from tracelens.analysers.dumps.catalog import catalog_of
-    from tracelens.analysers.dumps.comparison import Criteria, compare_dumps
-    from tracelens.cli.diff_document import diff_document
-    from tracelens.model.queries import describe_invalid
-
+    """Exits with 1 if tensors differ, or if some have no partner or cannot be read."""
     try:
         criteria = Criteria(rtol=rtol, atol=atol, rank=rank, iteration=iteration, matching=matching)
     except ValidationError as error:
@@ -57,7 +51,7 @@ def diff(
     if others := [at for at in range(2) if at not in catalogs]:
         with loaded_runs([paths[at] for at in others], data_dir, workers, cache_mb) as runs:
             for at, run in zip(others, runs, strict=True):
-                catalogs[at] = run.ask(partial(catalog_of, shown=_shown(paths[at])))
+                catalogs[at] = run.ask(partial(catalog_of, shown=display_name(str(paths[at]))))
     if top is None:
         top = 0 if output is options.Format.JSON else 20
     with progress_bar("Comparing") as advance:
@@ -70,14 +64,5 @@ def diff(
         raise typer.Exit(1)
 
 
-def _shown(path: Path) -> str:
-    from tracelens.model.file_names import display_name
-
-    return display_name(str(path))
-
-
-def _file_catalog(path: Path, dtype: str | None, shape: str | None) -> "Catalog":
-    from tracelens.analysers.dumps.catalog import Catalog, Shelf
-    from tracelens.loaders.dumps.single_file import read_tensor_file
-
-    return Catalog(_shown(path), [Shelf(0, *read_tensor_file(path, dtype, shape_option(shape)))])
+def _file_catalog(path: Path, dtype: str | None, shape: str | None) -> Catalog:
+    return Catalog(display_name(str(path)), [Shelf(0, *read_tensor_file(path, dtype, shape_option(shape)))])

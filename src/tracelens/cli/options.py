@@ -1,5 +1,6 @@
 """Options that several commands share. Each also has an environment variable."""
 
+import math
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -15,13 +16,14 @@ class Format(StrEnum):
 
 
 def _a_number(value: float) -> float:
-    if value != value:
+    if math.isnan(value):
         raise typer.BadParameter("nan is not a number of seconds.")
     return value
 
 
 _DAY_S = 86_400
 
+RunPath = Annotated[Path, typer.Argument(help="A run's folder, or one profile file.", readable=False)]
 OutputFormat = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the answer.")]
 DataDir = Annotated[
     Path | None,

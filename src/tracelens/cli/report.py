@@ -1,19 +1,21 @@
 """tracelens report"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tracelens.cli import options, settings
+from tracelens.cli.documents import print_document
 from tracelens.cli.loading import loaded_runs
+from tracelens.cli.report_document import report_document
 from tracelens.cli.terminal import write_utf8
 from tracelens.model.errors import NotFoundError
+from tracelens.model.file_names import display_name
 from tracelens.model.settings import DEFAULT_CACHE_MB
 
 
 def report(
-    path: Annotated[Path, typer.Argument(help="A run's folder, or one profile file.", readable=False)],
+    path: options.RunPath,
     output: options.OutputFormat = options.Format.TEXT,
     top: Annotated[int, typer.Option(min=0, help="Rows in each ranking; 0 for all.")] = 10,
     rank: Annotated[list[int] | None, typer.Option(min=0, help="Show this rank's rankings; JSON has all.")] = None,
@@ -26,20 +28,14 @@ def report(
     workers: options.Workers = None,
     cache_mb: options.CacheMb = DEFAULT_CACHE_MB,
 ) -> None:
-    """Say where the time went in one run."""
     chosen = settings.settings_from(collective, threshold, peak_tflops, None, export_raw)
-    with loaded_runs([path], data_dir, workers, cache_mb, chosen, scheduler, "analysers.report") as (run,):
+    with loaded_runs([path], data_dir, workers, cache_mb, chosen, scheduler) as (run,):
         result = run.report(top)
     if result.name == ".":
-        from tracelens.model.file_names import display_name
-
         result.name = display_name(path.resolve().name)
     if unknown := set(rank or ()) - {entry.rank for entry in result.ranks}:
         raise NotFoundError(f"--rank: the run has no rank {min(unknown)}.")
     if output is options.Format.JSON:
         write_utf8(result.model_dump_json())
     else:
-        from tracelens.cli.documents import print_document
-        from tracelens.cli.report_document import report_document
-
         print_document(report_document(result, rank or ()), output)

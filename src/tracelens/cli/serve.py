@@ -1,16 +1,20 @@
-"""tracelens serve, and tracelens demo"""
+"""tracelens serve"""
 
 import contextlib
-import gc
+import secrets
 import signal
 import socket
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
 import typer
+import uvicorn
+from fastapi import FastAPI
 
+from tracelens.api.access import Access, host_name, is_loopback
+from tracelens.api.app import create_app
 from tracelens.cli import options, settings, tokens
 from tracelens.cli import serve_options as own
 from tracelens.model.errors import ParameterError
@@ -22,12 +26,10 @@ from tracelens.model.settings import (
     UploadLimits,
     default_workers,
 )
-
-if TYPE_CHECKING:
-    from fastapi import FastAPI
+from tracelens.pool.executors import executor_for
+from tracelens.workspace import Workspace
 
 _SHUTDOWN_GRACE_S = 3
-_TURN_S = 0.001
 # Longer than proxies keep an idle connection. A request that is sent while the server closes one gets a 502.
 _KEEP_ALIVE_S = 620
 # The address and the headers. A request for 1,000 tags is longer than uvicorn's 64 KiB.
@@ -65,11 +67,6 @@ def serve(
     max_curves: own.MaxCurves = Settings.max_curves,
     chart_height: own.ChartHeight = Settings.chart_height,
 ) -> None:
-    """Watch a folder of runs and serve the API."""
-    from tracelens.api.app import create_app
-    from tracelens.pool.executors import executor_for
-    from tracelens.workspace import Workspace
-
     root_source = context.get_parameter_source("root")
     if directory and root not in (None, directory) and root_source and root_source.name == "COMMANDLINE":
         raise ParameterError("Give the folder once: DIR, --root and --summary-base-dir mean the same.")
@@ -79,7 +76,7 @@ def serve(
         workers = min(workers or default_workers(), max_threads_count)
     with _listen(host, port) as listener:
         address = listener.getsockname()[0]
-        access = tokens.access_for(address, host, token_file, read_token_file, no_auth, allowed_host or ())
+        access = access_for(address, host, token_file, read_token_file, no_auth, allowed_host or ())
         executor, workers = executor_for(scheduler, workers)
         workspace = Workspace(
             directory or root or Path(),
@@ -97,43 +94,32 @@ def serve(
             _run(app, listener, host, url_path_prefix)
 
 
-def demo(
-    context: typer.Context,
-    host: own.Host = "127.0.0.1",
-    port: own.Port = 8080,
-    url_path_prefix: own.UrlPathPrefix = "",
-    token_file: tokens.TokenFile = None,
-    read_token_file: tokens.ReadTokenFile = None,
-    no_auth: tokens.NoAuth = False,
-    allowed_host: tokens.AllowedHost = None,
-    data_dir: options.DataDir = None,
-    write_to: Annotated[Path | None, typer.Option(help="Only write the runs, into this folder.")] = None,
-) -> None:
-    """Make synthetic sample runs, each with a planted fault, and serve them."""
-    from tracelens.tasks.demo.runs import write_demo_runs
-    from tracelens.workspace import data_folder
-
-    folder = write_to or data_folder(data_dir) / "demo"
-    for name, fault in write_demo_runs(folder).items():
-        print(f"{name}: {fault}", file=sys.stderr)
-    if write_to is None:
-        serve(
-            context,
-            folder,
-            host=host,
-            port=port,
-            url_path_prefix=url_path_prefix,
-            token_file=token_file,
-            read_token_file=read_token_file,
-            no_auth=no_auth,
-            allowed_host=allowed_host,
-            data_dir=data_dir,
-        )
+def access_for(
+    address: str,
+    host: str,
+    token_file: Path | None,
+    read_token_file: Path | None,
+    no_auth: bool,
+    allowed_hosts: Sequence[str],
+) -> Access:
+    """`address` is the one that the socket is really bound to, and `host` the name that the user gave for it."""
+    token, reader = tokens.read_token(token_file), tokens.read_token(read_token_file, "TRACELENS_READ_TOKEN")
+    if no_auth and (token or reader):
+        raise ParameterError("--no-auth turns access control off, but a token is set. Remove one of the two.")
+    if token and token == reader:
+        raise ParameterError("The token that may only read must differ from the one that may write.")
+    if malformed := [name for name in allowed_hosts if not host_name(name)]:
+        raise ParameterError(f"--allowed-host {malformed[0]}: give a host's name alone, such as lens.example.org.")
+    if no_auth:
+        print("Access control is off: anyone who can connect may read, upload and delete.", file=sys.stderr)
+    elif not token and (reader or not is_loopback(address)):
+        token = secrets.token_urlsafe(32)
+        print(f"No token is set, so here is one until the server stops: TRACELENS_TOKEN={token}", file=sys.stderr)
+    names = [*allowed_hosts, *([] if is_loopback(host) else [host])]
+    return Access(token, reader, tuple(filter(None, map(host_name, names))), any_host=no_auth)
 
 
-def _run(app: "FastAPI", listener: socket.socket, host: str, prefix: str) -> None:
-    import uvicorn
-
+def _run(app: FastAPI, listener: socket.socket, host: str, prefix: str) -> None:
     config = uvicorn.Config(
         app,
         log_level="warning",
@@ -144,9 +130,6 @@ def _run(app: "FastAPI", listener: socket.socket, host: str, prefix: str) -> Non
     )
     address = f"[{host}]" if ":" in host else host
     print(f"TraceLens is at http://{address}:{listener.getsockname()[1]}{prefix}/ (Ctrl-C stops it)", file=sys.stderr)
-    # Analyses run in threads. The event loop should get its turn soon, and not wait for a search of the modules.
-    sys.setswitchinterval(_TURN_S)
-    gc.freeze()
     # uvicorn raises the signal again once it has shut down; a stop that was asked for is a success.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):

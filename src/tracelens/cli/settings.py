@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from tracelens.analysers.findings.thresholds import parse_thresholds
 from tracelens.model.errors import ParameterError
 from tracelens.model.settings import Settings
 
@@ -55,14 +56,7 @@ def settings_from(
     return Settings(
         collective_patterns=tuple(collective or ()),
         export_raw=export_raw,
-        thresholds=_thresholds(threshold) if threshold else {},
+        thresholds=parse_thresholds(threshold or ()),
         peak_tflops=peak_tflops,
         peak_memory_gb_per_s=peak_memory_gb_per_s,
     )
-
-
-def _thresholds(settings: Sequence[str]) -> dict[str, float]:
-    # This imports every rule, which can otherwise wait until the workers are loading.
-    from tracelens.analysers.findings.thresholds import parse_thresholds
-
-    return parse_thresholds(settings)

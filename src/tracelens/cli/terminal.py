@@ -16,6 +16,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def say(message: str) -> None:
+    """One line on stderr."""
+    print(printable(message), file=sys.stderr)
+
+
 def write_utf8(text: str) -> None:
     """For JSON, Markdown and HTML, which are UTF-8 whatever the locale."""
     write_bytes(text.encode() + b"\n")

@@ -105,6 +105,12 @@ class NotComparableError(TraceLensError):
     code = "not_comparable"
 
 
+class MsprofError(TraceLensError):
+    """msprof is not installed, or could not decode the profile."""
+
+    code = "export_failed"
+
+
 def storage_error(error: OSError) -> StorageError:
     kind = DiskFullError if is_disk_full(error) else StorageError
     return kind(f"The data folder cannot be used: {os_reason(error)}.")

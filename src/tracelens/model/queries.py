@@ -20,6 +20,7 @@ Offset = Annotated[int, Field(gt=-TIME_LIMIT_NS, lt=TIME_LIMIT_NS)]
 Index = Annotated[int, Field(ge=0, lt=2**53)]
 SearchText = Annotated[str, Field(max_length=1000)]
 Order = Literal["asc", "desc"]
+ExportFormat = Literal["parquet", "csv", "chrome"]
 
 
 class Query(BaseModel):

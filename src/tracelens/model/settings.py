@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 DEFAULT_CACHE_MB = 20_480
 DEFAULT_MEMORY_MB = 2048
 DEFAULT_LOAD_TIMEOUT_S = 120.0
+# For one raw folder.
+DEFAULT_MSPROF_TIME_S = 3600.0
+MAX_MSPROF_TIME_S = 86_400.0
 _MAX_DEFAULT_WORKERS = 8
 
 
@@ -16,7 +19,7 @@ class Settings:
 
     # Regular expressions for kernels that are collectives, beyond those of NCCL, RCCL and HCCL.
     collective_patterns: tuple[str, ...] = ()
-    # Export raw Ascend profiles with msprof as soon as they are loaded.
+    # Run msprof on raw Ascend profiles as soon as they are loaded.
     export_raw: bool = False
     # By the code of a finding.
     thresholds: Mapping[str, float] = field(default_factory=dict)

@@ -29,12 +29,11 @@ _area: ContextVar[_Area | None] = ContextVar("spill", default=None)
 @contextmanager
 def spilling_into(folder: Path) -> Iterator[None]:
     """Outside this block, columns stay where they are."""
-    token, usual = _area.set(_Area(folder)), pa.default_memory_pool()
+    token = _area.set(_Area(folder))
     try:
         yield
     finally:
         _area.reset(token)
-        pa.set_memory_pool(usual)
 
 
 def spilled(column: Column) -> pa.Array:
@@ -42,9 +41,6 @@ def spilled(column: Column) -> pa.Array:
     array, area = whole(column), _area.get()
     if area is None or array.nbytes < SPILL_ABOVE_BYTES:
         return array
-    # The system's allocator, which commands start with, faults long columns in page by page, again and again.
-    if not area.maps and "mimalloc" in pa.supported_memory_backends():
-        pa.set_memory_pool(pa.mimalloc_memory_pool())
     with tempfile.TemporaryFile(dir=area.folder) as file:
         batch = pa.record_batch({"values": array})
         with pa.ipc.new_file(file, batch.schema) as writer:

@@ -1,10 +1,13 @@
 """Value types that carry the rules for selecting and comparing tensor elements."""
 
+import io
 import math
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeAlias
 
+import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
@@ -140,3 +143,10 @@ Tolerance = Annotated[
         "absolute difference is shown as 0. Shapes and dtypes must match.",
     ),
 ]
+
+
+def npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    """What precedes the elements, in row-major order, in a .npy file."""
+    header = io.BytesIO()
+    npy.write_array_header_1_0(header, {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape})
+    return header.getvalue()

@@ -10,7 +10,7 @@ from tracelens.derive.pipeline import derive_tables, time_bounds
 from tracelens.loaders.base import FollowingLoader, LoadContext, Loader, Source
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.settings import Settings
-from tracelens.model.spill import release, spilling_into
+from tracelens.model.spill import spilling_into
 from tracelens.model.tables import make_table
 from tracelens.store.manifest import DamagedCacheError, RecordingInfo, Resumption
 from tracelens.store.reader import read_manifest
@@ -23,7 +23,7 @@ def load_source(loader: Loader, source: Source, scratch: Path, output: Path, set
     with spilling_into(scratch):
         for draft in loader.load(source, context):
             tables = derive_tables(draft, settings, context.notices, source.name)
-            writer.add(_info(loader.name, source, draft, tables), tables, draft.arguments, after_table=release)
+            writer.add(_info(loader.name, source, draft, tables), tables, draft.arguments)
     writer.finish(context.notices)
 
 

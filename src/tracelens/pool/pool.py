@@ -70,6 +70,7 @@ class Pool:
         self._load_outcomes: Counter[str] = Counter()
         self._scan_seconds = 0.0
         self.scanned = threading.Event()
+        self.is_watching = False
         self._slots = slots
         self._scheduler = Scheduler(cache, executor, slots, self._note_outcome)
         self._lock = threading.RLock()
@@ -94,6 +95,7 @@ class Pool:
 
     def watch(self, interval_s: float) -> None:
         """Scan and load ahead in the background; with an interval of 0, scan once."""
+        self.is_watching = True
         threading.Thread(target=self._watch, args=(interval_s,), name="tracelens-watch", daemon=True).start()
 
     def close(self, stop_workers: Callable[[], None]) -> None:

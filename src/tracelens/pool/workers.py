@@ -13,16 +13,19 @@ import subprocess
 import sys
 import threading
 import traceback
-import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
-from typing import IO, Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from tracelens.pool.workers import serve_stdio; serve_stdio()"
+# About a second of work, which is twice what a worker needs for its imports.
+_BYTES_WORTH_A_WORKER = 100 * 2**20
+# Up to here a job takes neither the memory that gets a process killed, nor the time that makes Ctrl-C wait.
+_BYTES_SAFE_IN_OWN_PROCESS = 400 * 2**20
 
 
 class WorkerCrashedError(Exception):
@@ -30,39 +33,13 @@ class WorkerCrashedError(Exception):
 
 
 class _Worker:
-    def __init__(self, pid: int, jobs: IO[bytes], results: IO[bytes], wait: Callable[[], object]) -> None:
-        self._pid = pid
-        self._jobs = jobs
-        self._results = results
-        self._wait = wait
-        self._stopping = threading.Lock()
-
-    @classmethod
-    def start(cls) -> "_Worker":
+    def __init__(self) -> None:
         command = [sys.executable, "-c", _START, *sys.path]
         environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ}
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
-        assert process.stdin
-        assert process.stdout
-        return cls(process.pid, process.stdin, process.stdout, process.wait)
-
-    @classmethod
-    def fork(cls) -> "_Worker":
-        (job_reader, job_writer), (result_reader, result_writer) = os.pipe(), os.pipe()
-        with warnings.catch_warnings():
-            # The only other threads are idle ones of the allocator, which prepares for a fork.
-            warnings.simplefilter("ignore", DeprecationWarning)
-            pid = os.fork()
-        if not pid:
-            try:
-                os.close(job_writer)
-                os.close(result_reader)
-                _serve(job_reader, result_writer)
-            finally:
-                os._exit(0)
-        os.close(job_reader)
-        os.close(result_writer)
-        return cls(pid, os.fdopen(job_writer, "wb"), os.fdopen(result_reader, "rb"), partial(os.waitpid, pid, 0))
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+        assert self._process.stdin
+        assert self._process.stdout
+        self._jobs, self._results = self._process.stdin, self._process.stdout
 
     def exchange(self, message: bytes) -> bytes:
         try:
@@ -82,33 +59,34 @@ class _Worker:
         return True
 
     def terminate(self) -> None:
-        # Once it has been waited for, its number may be another process's.
-        if not self._stopping.locked():
-            with contextlib.suppress(OSError):
-                os.kill(self._pid, signal.SIGTERM)
+        self._process.terminate()
 
     def stop(self) -> None:
-        if not self._stopping.acquire(blocking=False):
-            return
-        with contextlib.suppress(OSError):
-            os.kill(self._pid, signal.SIGTERM)
-            self._wait()
+        self._process.terminate()
+        self._process.wait()
         for pipe in (self._jobs, self._results):
             with contextlib.suppress(OSError):
                 pipe.close()
 
 
 class WorkerProcesses(Executor):
-    """Workers start when first needed. `fork_now` saves their imports, but only a process without threads may ask."""
+    """Workers start when first needed."""
 
-    def __init__(self, count: int, *, fork_now: bool = False) -> None:
+    def __init__(self, count: int) -> None:
         self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
         self._all: set[_Worker] = set()
         self._closed = False
-        if fork_now and sys.platform == "linux":
-            for _ in range(count):
-                self._idle.put(self._adopt(_Worker.fork()))
+        self._count = count
         self._threads = ThreadPoolExecutor(count, thread_name_prefix="tracelens-worker")
+        # Has room for one job once this process takes part in the work.
+        self._own_process = threading.Semaphore(0)
+
+    def expect_only(self, work_bytes: int) -> None:
+        """Before a command's first job: if all its work is small, it takes a share and starts fewer workers."""
+        if work_bytes <= _BYTES_SAFE_IN_OWN_PROCESS:
+            at_once = min(self._count, 1 + work_bytes // _BYTES_WORTH_A_WORKER)
+            self._threads = ThreadPoolExecutor(at_once, thread_name_prefix="tracelens-worker")
+            self._own_process.release()
 
     def submit(
         self, function: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
@@ -128,6 +106,17 @@ class WorkerProcesses(Executor):
         self._threads.shutdown(wait=wait)
 
     def _run(self, job: bytes) -> Any:
+        succeeded, outcome = pickle.loads(self._answer_anywhere(job))
+        if not succeeded:
+            raise outcome
+        return outcome
+
+    def _answer_anywhere(self, job: bytes) -> bytes:
+        if self._own_process.acquire(blocking=False):
+            try:
+                return _answer(job)
+            finally:
+                self._own_process.release()
         worker = self._take()
         try:
             answer = worker.exchange(job)
@@ -135,10 +124,7 @@ class WorkerProcesses(Executor):
             self._all.discard(worker)
             raise
         self._idle.put(worker)
-        succeeded, outcome = pickle.loads(answer)
-        if not succeeded:
-            raise outcome
-        return outcome
+        return answer
 
     def _take(self) -> _Worker:
         with contextlib.suppress(queue.Empty):
@@ -146,9 +132,7 @@ class WorkerProcesses(Executor):
             while not (worker := self._idle.get_nowait()).is_alive():
                 self._all.discard(worker)
             return worker
-        return self._adopt(_Worker.start())
-
-    def _adopt(self, worker: _Worker) -> _Worker:
+        worker = _Worker()
         self._all.add(worker)
         if self._closed:
             worker.stop()
@@ -159,15 +143,11 @@ def serve_stdio() -> None:
     # Answering requests goes before loading.
     if hasattr(os, "nice"):
         os.nice(5)
-    _serve(0, os.dup(1))
-
-
-def _serve(job_descriptor: int, result_descriptor: int) -> None:
+    jobs, results = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     # What a plug-in prints must reach neither the pipe nor a JSON report; and Ctrl-C is the parent's to handle.
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    jobs, results = os.fdopen(job_descriptor, "rb"), os.fdopen(result_descriptor, "wb")
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
             pickle.dump(_answer(pickle.load(jobs)), results)

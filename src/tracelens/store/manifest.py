@@ -31,8 +31,6 @@ class RecordingInfo(BaseModel):
     is_rankless: bool = False
     # For a table that grew, the number of rows in each of its files.
     table_parts: dict[str, list[int]] = {}
-    # Short tables that are also in the recording's file of rows.
-    tables_as_rows: list[str] = []
 
     def parts_of(self, table: str) -> list[int]:
         return self.table_parts.get(table) or ([self.table_rows[table]] if table in self.table_rows else [])
@@ -54,10 +52,6 @@ class Manifest(BaseModel):
 
 def table_file(recording: int, table: str, part: int = 0) -> str:
     return f"{recording}.{table}.arrow{part or ''}"
-
-
-def rows_file(recording: int) -> str:
-    return f"{recording}.rows"
 
 
 def arguments_file(recording: int, number: int) -> str:

@@ -27,7 +27,6 @@ from tracelens.store.manifest import (
     Manifest,
     RecordingInfo,
     arguments_file,
-    rows_file,
     table_file,
 )
 
@@ -63,7 +62,6 @@ class Recording:
         self._tables: dict[str, pa.Table] = {}
         self._parts: dict[str, list[pa.Table]] = {}
         self._mapped_sizes: dict[Path, int] = {}
-        self._encoded_rows: dict[str, msgspec.Raw] = {}
 
     @property
     def rank(self) -> int:
@@ -104,15 +102,6 @@ class Recording:
 
     def rows(self, name: str) -> list[dict[str, Any]]:
         """A small table as dictionaries."""
-        if name in self.info.tables_as_rows:
-            try:
-                if not self._encoded_rows:
-                    content = (self._folder / rows_file(self._index)).read_bytes()
-                    self._encoded_rows = msgspec.msgpack.decode(content, type=dict[str, msgspec.Raw])
-                    self.open_bytes += len(content)
-                return msgspec.msgpack.decode(self._encoded_rows[name], type=list[dict[str, Any]])
-            except (OSError, KeyError, msgspec.DecodeError) as error:
-                raise DamagedCacheError(self._folder.name) from error
         rows: list[dict[str, Any]] = self.table(name).to_pylist() if self.has(name) else []
         return rows
 

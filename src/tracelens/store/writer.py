@@ -2,16 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-import msgspec
 import pyarrow as pa
 
 from tracelens.model.arguments import ArgumentFile
 from tracelens.model.notices import Notice
+from tracelens.model.spill import release
 from tracelens.model.table_files import read_table, write_table
-from tracelens.model.tables import with_all_columns
 from tracelens.store.manifest import (
     MANIFEST_FILE,
     DamagedCacheError,
@@ -19,17 +18,9 @@ from tracelens.store.manifest import (
     RecordingInfo,
     Resumption,
     arguments_file,
-    rows_file,
     table_file,
 )
 from tracelens.store.reader import joined
-
-# Cluster questions read these from every rank, and opening an Arrow file costs far more than a few rows do.
-_READ_AS_ROWS = (
-    *("steps", "device_time", "host_steps", "step_phases", "overheads"),
-    *("arithmetic", "memory_peaks", "groups", "placement", "device"),
-)
-_FEW_ROWS = 100
 
 
 class EntryWriter:
@@ -40,27 +31,16 @@ class EntryWriter:
         self._folder = folder
         self._recordings: list[RecordingInfo] = []
 
-    def add(
-        self,
-        info: RecordingInfo,
-        tables: Mapping[str, pa.Table],
-        arguments: Sequence[ArgumentFile],
-        after_table: Callable[[], None] = lambda: None,
-    ) -> None:
+    def add(self, info: RecordingInfo, tables: Mapping[str, pa.Table], arguments: Sequence[ArgumentFile]) -> None:
         index = len(self._recordings)
         rows = {name: len(table) for name, table in tables.items() if len(table)}
         for name in rows:
             write_table(self._folder / table_file(index, name), tables[name])
-            after_table()
+            release()
         for number, file in enumerate(arguments):
             file.path.rename(self._folder / arguments_file(index, number))
         blocks = [file.block_rows for file in arguments]
-        short = [name for name in _READ_AS_ROWS if 0 < rows.get(name, 0) <= _FEW_ROWS]
-        if short:
-            as_rows = {name: with_all_columns(name, tables[name]).to_pylist() for name in short}
-            (self._folder / rows_file(index)).write_bytes(msgspec.msgpack.encode(as_rows))
-        stored = {"table_rows": rows, "argument_blocks": blocks, "tables_as_rows": short}
-        self._recordings.append(info.model_copy(update=stored))
+        self._recordings.append(info.model_copy(update={"table_rows": rows, "argument_blocks": blocks}))
 
     def extend(self, info: RecordingInfo, tables: Mapping[str, pa.Table], earlier: Path, before: RecordingInfo) -> None:
         """Add the only recording of the entry in `earlier`, with more rows. Raises DamagedCacheError."""
@@ -72,9 +52,7 @@ class EntryWriter:
         except (FileNotFoundError, pa.ArrowInvalid) as error:
             raise DamagedCacheError(earlier.name) from error
         rows = {name: sum(parts[name]) for name in sorted(parts)}
-        self._recordings.append(
-            info.model_copy(update={"table_rows": rows, "table_parts": parts, "tables_as_rows": []})
-        )
+        self._recordings.append(info.model_copy(update={"table_rows": rows, "table_parts": parts}))
 
     def _extend_table(self, name: str, added: pa.Table | None, earlier: Path, parts: Sequence[int]) -> list[int]:
         """Each part stays over twice the size of the next, so there are few, and a row is seldom written again."""

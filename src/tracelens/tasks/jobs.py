@@ -5,10 +5,8 @@ import threading
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal
 
-from pydantic import BaseModel, Field
-
+from tracelens.model.answers.jobs import Job
 from tracelens.model.errors import NotFoundError, StillLoadingError, TraceLensError, os_reason
 
 logger = logging.getLogger(__name__)
@@ -16,17 +14,6 @@ logger = logging.getLogger(__name__)
 MAX_UNFINISHED_JOBS = 100
 _REMEMBERED = 1000
 _AT_ONCE = 2
-
-
-class Job(BaseModel):
-    id: str
-    kind: str
-    run_id: str
-    status: Literal["queued", "running", "succeeded", "failed"] = "queued"
-    done: int = 0
-    total: int = Field(default=0, description="0 until it is known.")
-    message: str | None = Field(default=None, description="What came of it, or why it failed.")
-    result: str | None = Field(default=None, description="The path from which to download what the job made, if any.")
 
 
 # Does the work, keeps `done` and `total` current, gives up once the event is set, and returns the closing message.

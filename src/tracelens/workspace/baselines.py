@@ -1,27 +1,23 @@
 """Named baselines: a name that pipelines compare against, and that can be moved to a newer run."""
 
-from typing import TYPE_CHECKING
-
 from tracelens.model.answers.runs import Baseline
 from tracelens.model.errors import NotFoundError
 from tracelens.model.queries import validated
 from tracelens.model.user_data import Named
+from tracelens.workspace.parts import Parts
 from tracelens.workspace.run import Run
 from tracelens.workspace.run_list import instant
 
-if TYPE_CHECKING:
-    from tracelens.workspace.facade import Workspace
-
 
 class Baselines:
-    def __init__(self, workspace: "Workspace") -> None:
-        self._workspace = workspace
-        self._catalog = workspace.catalog
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._catalog = parts.catalog
 
     def all(self) -> list[Baseline]:
         records = self._catalog.baselines()
-        key_of = self._workspace.run_list.key_of
-        runs = {key_of(found): found for found in self._workspace.found_runs()} if records else {}
+        run_list = self._parts.run_list
+        runs = {run_list.key_of(found): found for found in run_list.current()} if records else {}
         return [
             Baseline(
                 name=record.name,
@@ -50,9 +46,9 @@ class Baselines:
         if baseline := self._named(name):
             if baseline.run_id is None:
                 raise NotFoundError(f"The run that the baseline {name} points at is gone. Move the baseline.")
-            return self._workspace.run(baseline.run_id)
+            return Run(self._parts, self._parts.run_list.named(baseline.run_id))
         try:
-            return self._workspace.run(name)
+            return Run(self._parts, self._parts.run_list.named(name))
         except NotFoundError:
             raise NotFoundError(f"There is no baseline or run named {name}.") from None
 

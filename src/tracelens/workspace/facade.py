@@ -1,29 +1,29 @@
 """The workspace: the runs below one root, and the uploads."""
 
 import os
+import threading
 import weakref
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
+
+import platformdirs
 
 from tracelens.analysers.base import Analyser
+from tracelens.loaders.ascend.raw_loader import RawMsprofLoader
 from tracelens.loaders.base import LoaderSetup
 from tracelens.loaders.registry import all_loaders
+from tracelens.model.answers.jobs import Job
 from tracelens.model.answers.runs import RunInfo
-from tracelens.model.errors import (
-    NotFoundError,
-    ParameterError,
-    UnreadableError,
-    os_reason,
-)
+from tracelens.model.errors import NotFoundError, ParameterError, UnreadableError, os_reason
 from tracelens.model.file_names import display_name
 from tracelens.model.queries import Page
 from tracelens.model.settings import DEFAULT_CACHE_MB, DEFAULT_MEMORY_MB, Settings, UploadLimits, default_workers
 from tracelens.model.user_data import Annotation
 from tracelens.pool.discovery import Discovery
-from tracelens.pool.finders import TrialRun, WatchedAndUploaded
+from tracelens.pool.finders import WatchedAndUploaded
 from tracelens.pool.found import ROOT_NAME, FoundRun, run_id
 from tracelens.pool.listing import Formats
 from tracelens.pool.pool import Pool, PoolStatistics
@@ -31,12 +31,13 @@ from tracelens.pool.workers import WorkerProcesses
 from tracelens.store.cache import DiskCache
 from tracelens.store.catalog import Catalog
 from tracelens.tasks.jobs import Jobs
+from tracelens.tasks.msprof import Decoding, closing_message
 from tracelens.workspace.baselines import Baselines
+from tracelens.workspace.conversions import Conversions
+from tracelens.workspace.parts import Parts
 from tracelens.workspace.run import Run
 from tracelens.workspace.run_list import RunList, RunsQuery
-
-if TYPE_CHECKING:
-    from tracelens.workspace.uploads import Uploads
+from tracelens.workspace.uploads import Uploads
 
 _RUNS_NAMED = 20
 
@@ -80,8 +81,10 @@ class Workspace:
         self._pool = Pool(self._finder, cache, self.executor, workers, memory_mb * 2**20, self.settings)
         self.run_list = RunList(self.root, self._pool, self.catalog)
         self._upload_limits = upload_limits or UploadLimits()
-        self._watching = False
-        self._close = weakref.finalize(self, self._pool.close, own.shutdown if own else lambda: None)
+        self._parts = Parts(self.data_dir, self._pool, self.catalog, self.run_list, self.jobs, self.executor, workers)
+        self.baselines = Baselines(self._parts)
+        self.conversions = Conversions(self._parts)
+        self._close = weakref.finalize(self._parts, self._pool.close, own.shutdown if own else lambda: None)
 
     def __enter__(self) -> Self:
         return self
@@ -98,34 +101,24 @@ class Workspace:
 
     def watch(self, interval_s: float) -> None:
         """Rescan and load in the background from now on; with 0, scan once. Otherwise each call looks for itself."""
-        self._watching = True
         self._pool.watch(interval_s)
 
     def runs(self) -> list[RunInfo]:
         """Every run, by name. This never waits for loading."""
-        return self.run_list.describe(self.found_runs())
+        return self.run_list.describe(self.run_list.current())
 
     def page_of_runs(self, query: RunsQuery) -> Page[RunInfo]:
-        matches = [found for found in self.found_runs() if query.search.casefold() in found.name.casefold()]
+        matches = [found for found in self.run_list.current() if query.search.casefold() in found.name.casefold()]
         matches = self.run_list.with_labels(matches, query.label)
         return Page[RunInfo](items=self.run_list.describe(query.page_of(matches)), total=len(matches))
 
-    @cached_property
-    def analysers(self) -> Mapping[str, Analyser]:
-        # A report needs few of them, and building all their models is a tenth of its start-up.
-        from tracelens.analysers.registry import all_analysers
-
-        return all_analysers()
-
-    @cached_property
-    def uploads(self) -> "Uploads":
-        from tracelens.workspace.uploads import Uploads
-
-        return Uploads(self.data_dir, self.catalog, self._pool, self._finder, self._upload_limits)
-
     @property
-    def baselines(self) -> Baselines:
-        return Baselines(self)
+    def analysers(self) -> Mapping[str, Analyser]:
+        return self._parts.analysers
+
+    @cached_property
+    def uploads(self) -> Uploads:
+        return Uploads(self.data_dir, self.catalog, self._pool, self._finder, self._upload_limits)
 
     @property
     def is_ready(self) -> bool:
@@ -135,42 +128,40 @@ class Workspace:
     def statistics(self) -> PoolStatistics:
         return self._pool.statistics()
 
-    def run(self, name: str | None = None) -> "Run":
+    def run(self, name: str | None = None) -> Run:
         """The run with this name or id. Without one: the root itself if it is a run, or else the only run below it."""
-        if name is None:
-            return Run(self, self._only_run())
-        for rescan in (False, True):
-            if rescan and not (self._watching and self.is_ready):
-                self.found_runs()
-            found = self._pool.runs.get(name) or self._pool.runs.get(run_id(display_name(name)))
-            if found and not isinstance(found, TrialRun):
-                return Run(self, found)
-        raise NotFoundError(f"There is no run with the name or id {display_name(name)}.")
+        return Run(self._parts, self._only_run() if name is None else self.run_list.named(name))
+
+    def decode_raw(self, run: Run, time_limit_s: float, *, force: bool) -> Job:
+        """Run msprof on the run's raw Ascend folders, in the background."""
+        decoding = Decoding.of(run.sources(RawMsprofLoader.name), self.data_dir)
+
+        def work(job: Job, stop: threading.Event) -> str:
+            outcomes = decoding.run(stop, job.advance, time_limit_s=time_limit_s, force=force)
+            run.look_again()
+            return closing_message(outcomes)
+
+        return self.jobs.start("msprof-export", run.id, work)
 
     def annotations(self) -> dict[str, Annotation]:
         """The tag and remark of every listed run that has any, by its id."""
         known = self.catalog.annotations()
-        runs = self.found_runs() if known else []
+        runs = self.run_list.current() if known else []
         return {found.id: known[key] for found in runs if (key := self.run_list.key_of(found)) in known}
 
-    def found_runs(self) -> list[FoundRun]:
-        if self._watching:
-            self._pool.scanned.wait()
-        else:
-            self._pool.scan()
-        return self.run_list.current()
-
     def _only_run(self) -> FoundRun:
-        if not self._watching and not self._pool.scanned.is_set():
+        if not self._pool.is_watching and not self._pool.scanned.is_set():
             self._pool.scan(deep=False)
         if top := self._pool.runs.get(run_id(ROOT_NAME)):
             return top
-        runs = self.found_runs()
+        runs = self.run_list.current()
         if len(runs) == 1 or (runs and runs[0].name == ROOT_NAME):
             return runs[0]
         shown = display_name(str(self.root))
         if runs:
-            names = "".join(f"\n  {run.name}" for run in runs[:_RUNS_NAMED]) + "\n  ..." * (len(runs) > _RUNS_NAMED)
+            names = "".join(f"\n  {run.name}" for run in runs[:_RUNS_NAMED])
+            if len(runs) > _RUNS_NAMED:
+                names += "\n  ..."
             raise ParameterError(f"{shown} holds {len(runs)} runs. Name one of them:{names}")
         is_empty = not self.root.stat().st_size if self.root.is_file() else not os.listdir(self.root)
         hints = "".join(f" {notice.file}: {notice.message}" for notice in self._discovery.root_notices)
@@ -189,8 +180,5 @@ class Workspace:
 
 
 def data_folder(given: str | os.PathLike[str] | None) -> Path:
-    if not (folder := given or os.environ.get("TRACELENS_DATA_DIR")):
-        import platformdirs
-
-        folder = platformdirs.user_data_dir("tracelens")
+    folder = given or os.environ.get("TRACELENS_DATA_DIR") or platformdirs.user_data_dir("tracelens")
     return Path(folder).expanduser().absolute()

@@ -61,6 +61,6 @@ async def history_of(workspace: Workspace, query: HistoryQuery, timeout_s: float
 
 
 def _chosen(workspace: Workspace, query: HistoryQuery) -> tuple[list[RunInfo], int]:
-    runs = workspace.run_list.with_labels(workspace.found_runs(), query.label)
+    runs = workspace.run_list.with_labels(workspace.run_list.current(), query.label)
     runs = ordered(runs, modified_ns, query.order)
     return workspace.run_list.describe(query.page_of(runs)), len(runs)

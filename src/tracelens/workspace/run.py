@@ -1,35 +1,33 @@
 """One run of a workspace."""
 
+import asyncio
 import concurrent.futures
 import os
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 from pydantic import BaseModel
 
+from tracelens.analysers.compare.comparison import compare
+from tracelens.analysers.report import report
 from tracelens.analysers.rows import gathered
 from tracelens.loaders.base import Source
+from tracelens.model.answers.comparison import Comparison
+from tracelens.model.answers.report import Report
 from tracelens.model.answers.runs import RunInfo
-from tracelens.model.errors import (
-    NotFoundError,
-    StillLoadingError,
-    StorageError,
-)
-from tracelens.model.queries import validated
+from tracelens.model.budgets import CompareOptions
+from tracelens.model.errors import NotFoundError, StillLoadingError, StorageError
+from tracelens.model.queries import ExportFormat, validated
 from tracelens.model.user_data import Annotation, RunChange
 from tracelens.pool.found import FoundRun
 from tracelens.pool.pool import Opening
 from tracelens.store.manifest import DamagedCacheError
 from tracelens.store.reader import RunData
-
-if TYPE_CHECKING:
-    from tracelens.model.answers.comparison import Comparison
-    from tracelens.model.answers.report import Report
-    from tracelens.tasks.export.files import ExportFormat
-    from tracelens.workspace.facade import Workspace
+from tracelens.tasks.export.files import Download, files_of, write_download, write_folder
+from tracelens.workspace.parts import Parts
 
 Answer = TypeVar("Answer")
 Progress = Callable[[int, int], None]
@@ -41,27 +39,27 @@ _KEEPS_BREAKING = "The cache is being deleted or damaged while it is read."
 class Run:
     """A run of a workspace. It is loaded when first asked, and again whenever its files have changed."""
 
-    def __init__(self, workspace: "Workspace", found: FoundRun) -> None:
+    def __init__(self, parts: Parts, found: FoundRun) -> None:
         self.id = found.id
         self.name = found.name
         # What the catalog knows it by. It may hold a path of the server, so it is never part of an answer.
-        self.key = workspace.run_list.key_of(found)
-        self._found = found
-        self._workspace = workspace
-        self._pool = workspace._pool
+        self.key = parts.run_list.key_of(found)
+        self.found = found
+        self._parts = parts
+        self._pool = parts.pool
 
     def __repr__(self) -> str:
         return f"Run({self.name!r})"
 
     def info(self) -> RunInfo:
-        return self._workspace.run_list.describe([self._pool.runs.get(self.id, self._found)])[0]
+        return self._parts.run_list.describe([self._pool.runs.get(self.id, self.found)])[0]
 
     def annotation(self) -> Annotation:
-        return self._workspace.catalog.annotation(self.key)
+        return self._parts.catalog.annotation(self.key)
 
     def annotate(self, **change: object) -> Annotation:
         """Set `tag` (0 to 10), `remark` or `labels` (a dictionary), for good. None clears one."""
-        return self._workspace.catalog.annotate(self.key, validated(RunChange, change))
+        return self._parts.catalog.annotate(self.key, validated(RunChange, change))
 
     def start_loading(self) -> None:
         """Have the workers begin, and do not wait for them."""
@@ -72,28 +70,26 @@ class Run:
         self.ask(lambda data: None, progress)
         return self
 
-    def report(self, top: int = 10) -> "Report":
-        from tracelens.analysers.report import report
-
+    def report(self, top: int = 10) -> Report:
         query = validated(report.query, {"top": top})
         return self.ask(lambda data: report(data, query))
 
-    def compare(self, baseline: "Run", /, **options: object) -> "Comparison":
+    def compare(self, baseline: "Run", /, **options: object) -> Comparison:
         """Judge this run against a baseline. `options` are those of /api/v1/comparisons, such as max_slowdown."""
-        from tracelens.analysers.compare.comparison import compare
-        from tracelens.model.budgets import CompareOptions
-
         chosen = validated(CompareOptions, options)
         return baseline.ask(lambda before: self.ask(lambda after: compare(before, after, chosen)))
 
     def export(
-        self, folder: str | os.PathLike[str], file_format: "ExportFormat" = "parquet", table: str | None = None
+        self, folder: str | os.PathLike[str], file_format: ExportFormat = "parquet", table: str | None = None
     ) -> list[Path]:
         """Write the tables as parquet or csv, or all ranks as one chrome trace."""
-        from tracelens.tasks.export.files import files_of, write_folder
-
-        inputs = [file.path for found in self._found.sources for file in found.source.files]
+        inputs = [file.path for found in self.found.sources for file in found.source.files]
         return self.ask(lambda data: write_folder(files_of(data, file_format, table), Path(folder), inputs))
+
+    async def download(self, file_format: ExportFormat, table: str | None, timeout_s: float) -> Download:
+        """`export` as one temporary file, which is a zip if there are several."""
+        folder = self._parts.data_dir
+        return await self.ask_async(lambda data: write_download(data, file_format, table, self.id, folder), timeout_s)
 
     def analyse(self, analysis: str, /, **parameters: object) -> Any:
         """The answer of /api/v1/runs/{id}/<analysis>, as a Pydantic model; `parameters` are those of the route."""
@@ -105,8 +101,6 @@ class Run:
 
     async def ask_async(self, question: Callable[[RunData], Answer], timeout_s: float) -> Answer:
         """`ask` for an event loop; the question runs in a thread."""
-        import asyncio  # here, since commands start quicker without it
-
         deadline = time.monotonic() + timeout_s
         for _ in range(_ATTEMPTS):
             opening = await asyncio.to_thread(self._pool.begin_opening, self.id)
@@ -128,12 +122,12 @@ class Run:
 
     def sources(self, format_name: str) -> list[Source]:
         """The files that one loader reads, as they are now."""
-        found = self._pool.discovery.refresh(self._found)
+        found = self._pool.discovery.refresh(self.found)
         return [source.source for source in (found.sources if found else ()) if source.loader.name == format_name]
 
     def look_again(self) -> None:
         """Offer the run's files to the loaders again, even if none has changed."""
-        self._pool.discovery.refresh(self._found, force=True)
+        self._pool.discovery.refresh(self.found, force=True)
 
     def ask(self, question: Callable[[RunData], Answer], progress: Progress | None = None) -> Answer:
         """Call a function with the loaded run. It is called again if the cache turns out to be damaged."""
@@ -152,13 +146,13 @@ class Run:
 
     def _complete(self, opening: Opening) -> RunData:
         data = self._pool.complete(opening)
-        self._workspace.run_list.note_opened(opening.found, data)
+        self._parts.run_list.note_opened(opening.found, data)
         return data
 
     def _question(self, analysis: str, parameters: Mapping[str, object] | BaseModel) -> Callable[[RunData], Any]:
-        analyser = self._workspace.analysers.get(analysis)
+        analyser = self._parts.analysers.get(analysis)
         if analyser is None:
-            raise NotFoundError(f"There is no analysis {analysis}. There are: {', '.join(self._workspace.analysers)}.")
+            raise NotFoundError(f"There is no analysis {analysis}. There are: {', '.join(self._parts.analysers)}.")
         query = validated(analyser.query, parameters)
         return lambda data: analyser(data, query)
 

@@ -9,11 +9,13 @@ from pathlib import Path
 from pydantic import Field
 
 from tracelens.model.answers.runs import RunInfo, UploadInfo
+from tracelens.model.errors import NotFoundError
+from tracelens.model.file_names import display_name
 from tracelens.model.queries import PageQuery, SearchText
 from tracelens.model.settings import Settings
 from tracelens.model.user_data import Annotation, LabelTexts, parse_labels
 from tracelens.pool.finders import TrialRun, UploadedRun
-from tracelens.pool.found import ROOT_NAME, FoundRun
+from tracelens.pool.found import ROOT_NAME, FoundRun, run_id
 from tracelens.pool.pool import Pool
 from tracelens.store.catalog import Catalog, folder_key, upload_key
 from tracelens.store.manifest import DamagedCacheError
@@ -48,7 +50,22 @@ class RunList:
         self._counts: weakref.WeakKeyDictionary[FoundRun, tuple[int, int]] = weakref.WeakKeyDictionary()
 
     def current(self) -> list[FoundRun]:
+        """Unless the pool is watching, this looks for itself."""
+        if self._pool.is_watching:
+            self._pool.scanned.wait()
+        else:
+            self._pool.scan()
         return [found for found in list(self._pool.runs.values()) if not isinstance(found, TrialRun)]
+
+    def named(self, name: str) -> FoundRun:
+        """The run with this name or id."""
+        found = self._known_as(name)
+        if found is None:
+            self.current()
+            found = self._known_as(name)
+        if found is None:
+            raise NotFoundError(f"There is no run with the name or id {display_name(name)}.")
+        return found
 
     def key_of(self, found: FoundRun) -> str:
         if isinstance(found, UploadedRun):
@@ -95,6 +112,10 @@ class RunList:
             )
             infos.append(info)
         return infos
+
+    def _known_as(self, name: str) -> FoundRun | None:
+        found = self._pool.runs.get(name) or self._pool.runs.get(run_id(display_name(name)))
+        return None if isinstance(found, TrialRun) else found
 
     def _progress(self, found: FoundRun) -> float:
         done = 0

@@ -13,11 +13,11 @@ from commands import COMMAND, cli, eventually
 from samples import ascend
 from samples.ascend import PROF, problems, rows_of
 from samples.ascend_stand_in import calls, install, raw_folder
-from tracelens.loaders.ascend import msprof_store as export_store
+from tracelens.loaders.ascend import msprof_store as output_store
 from tracelens.loaders.ascend import msprof_tool
 from tracelens.loaders.ascend.msprof_tool import find_msprof
 from tracelens.model.settings import Settings
-from tracelens.tasks.msprof import RawExport
+from tracelens.tasks.msprof import Decoding
 
 EXPORT = "/api/v1/runs/-/msprof-exports"
 
@@ -200,11 +200,11 @@ def test_old_exports_make_room_and_their_runs_stay_in_the_cache(
     run_folder, toolkit, open_run, data_dir, tmp_path, monkeypatch, cap, is_old, kept
 ):
     toolkit()
-    monkeypatch.setattr(export_store, "MAX_EXPORT_BYTES", cap)
+    monkeypatch.setattr(output_store, "MAX_OUTPUT_BYTES", cap)
 
     def export(folder):
         sources = open_run(folder).sources("msprof-raw")
-        RawExport.of(sources, data_dir).run(threading.Event(), lambda *_: None)
+        Decoding.of(sources, data_dir).run(threading.Event(), lambda *_: None)
 
     export(run_folder)
     assert len(open_run(run_folder).report().ranks[0].steps) == 3

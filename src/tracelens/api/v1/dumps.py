@@ -3,13 +3,12 @@
 import asyncio
 import itertools
 import re
-import threading
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from tracelens.analysers.dumps.browse import SliceQuery, TensorId, TensorQuery
 from tracelens.analysers.dumps.catalog import Catalog, catalog_of
@@ -20,15 +19,11 @@ from tracelens.api.answers import json_answer
 from tracelens.api.dependencies import CurrentService, RequestedRun, ScannedWorkspace
 from tracelens.api.problems import documented
 from tracelens.api.v1.analyses import RUN_ERRORS
-from tracelens.loaders.dumps.loader import DumpLoader
+from tracelens.model.answers.jobs import Job
 from tracelens.model.errors import NotFoundError, ParameterError
-from tracelens.model.queries import Index, PageQuery, SearchText
-from tracelens.model.tensors import Tensor, Tolerance
-from tracelens.tasks.convert.archives import KEPT_ARCHIVES, KEPT_HOURS, Archives, containers_of
-from tracelens.tasks.convert.batch import Resources
-from tracelens.tasks.convert.options import FileType, Options
-from tracelens.tasks.convert.output import npy_header
-from tracelens.tasks.jobs import Job
+from tracelens.model.queries import PageQuery, SearchText
+from tracelens.model.tensors import Tensor, Tolerance, npy_header
+from tracelens.workspace.conversions import RETENTION, ConversionRequest
 
 router = APIRouter(tags=["dumps"])
 
@@ -110,17 +105,6 @@ async def get_dump_comparison(
     return await json_answer(lambda: comparison)
 
 
-class ConversionRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    format: Literal["ND", "NCHW", "NHWC", "HWCN", "CHWN", "NCDHW", "NDHWC", "DHWCN", "DHWNC"] | None = Field(
-        default=None, description="ND is each tensor's order in the framework. Default: the device's layout."
-    )
-    type: FileType = "npy"
-    rank: Index | None = None
-    iteration: Index | None = None
-
-
 @router.post("/runs/{run_id}/dumps/conversions", operation_id="convert_dumps", status_code=202, responses=RUN_ERRORS)
 async def convert_dumps(
     run: RequestedRun,
@@ -130,17 +114,11 @@ async def convert_dumps(
     asked: ConversionRequest | None = None,
 ) -> Job:
     """Convert the run's Ascend dump files in the background. The job counts bytes; its `result` is a zip file."""
-    asked, workspace = asked or ConversionRequest(), service.workspace
-    files = await asyncio.to_thread(lambda: containers_of(run.sources(DumpLoader.name), asked.rank, asked.iteration))
-    options = Options(asked.format, asked.type)
 
-    def work(job: Job, stopping: threading.Event) -> str:
-        resources = Resources(workspace.executor, workspace.workers, stopping=stopping)
-        message = Archives(workspace.data_dir).convert(job, files, options, resources)
-        job.result = request.url_for("download_dump_conversion", job_id=job.id).path
-        return message
+    def address_of(job: Job) -> str:
+        return request.url_for("download_dump_conversion", job_id=job.id).path
 
-    job = workspace.jobs.start("conversion", run.id, work)
+    job = await asyncio.to_thread(service.workspace.conversions.start, run, asked or ConversionRequest(), address_of)
     response.headers["Location"] = request.url_for("get_job", job_id=job.id).path
     return job
 
@@ -148,12 +126,12 @@ async def convert_dumps(
 @router.get(
     "/dump-conversions/{job_id}",
     operation_id="download_dump_conversion",
-    description=f"The files of a finished conversion. The newest {KEPT_ARCHIVES} are kept for {KEPT_HOURS} hours.",
+    description=f"The files of a finished conversion. {RETENTION}",
     response_class=FileResponse,
     responses=_ARCHIVE_ERRORS | _bytes_of("application/zip"),
 )
 async def download_dump_conversion(job_id: JobId, service: CurrentService) -> Response:
-    path = await asyncio.to_thread(Archives(service.workspace.data_dir).path, job_id)
+    path = await asyncio.to_thread(service.workspace.conversions.archives.path, job_id)
     return FileResponse(path, media_type="application/zip", filename=f"converted-{job_id[:8]}.zip")
 
 
@@ -162,4 +140,4 @@ async def download_dump_conversion(job_id: JobId, service: CurrentService) -> Re
 )
 async def delete_dump_conversion(job_id: JobId, service: CurrentService) -> None:
     """Free the space of a conversion's files now."""
-    await asyncio.to_thread(Archives(service.workspace.data_dir).delete, job_id)
+    await asyncio.to_thread(service.workspace.conversions.archives.delete, job_id)

@@ -1,4 +1,4 @@
-"""Where the exports of raw profiles lie in the data folder, and for how long."""
+"""Where msprof's output for raw profiles lies in the data folder, and for how long."""
 
 import contextlib
 import hashlib
@@ -11,20 +11,20 @@ from tracelens.model.settings import DEFAULT_CACHE_MB
 from tracelens.model.user_data import UPLOADS_FOLDER
 from tracelens.readers.files import stamp_of
 
-EXPORTS_FOLDER = "msprof"
+OUTPUTS_FOLDER = "msprof"
 # Hidden, so that it is no part of the run.
-EXPORTS_OF_UPLOAD = f".{EXPORTS_FOLDER}"
-MAX_EXPORT_BYTES = DEFAULT_CACHE_MB * 2**20
-# Long enough to export and load every rank of a job that is over the cap by itself.
+OUTPUTS_OF_UPLOAD = f".{OUTPUTS_FOLDER}"
+MAX_OUTPUT_BYTES = DEFAULT_CACHE_MB * 2**20
+# Long enough to decode and load every rank of a job that is over the cap by itself.
 _SPARED_FOR_S = 2 * 86_400
 
 
 def home_of(raw_folder: Path, data_dir: Path) -> Path:
-    """An upload's exports lie in its own folder, so whatever deletes or replaces it takes them along."""
+    """An upload's output lies in its own folder, so whatever deletes or replaces it takes that along."""
     uploads = data_dir.resolve() / UPLOADS_FOLDER
     upload = next((folder for folder in raw_folder.parents if folder.parent == uploads), None)
-    exports = upload / EXPORTS_OF_UPLOAD if upload else data_dir / EXPORTS_FOLDER
-    return exports / hashlib.sha256(os.fsencode(raw_folder)).hexdigest()[:24]
+    outputs = upload / OUTPUTS_OF_UPLOAD if upload else data_dir / OUTPUTS_FOLDER
+    return outputs / hashlib.sha256(os.fsencode(raw_folder)).hexdigest()[:24]
 
 
 def note_use(home: Path) -> None:
@@ -32,15 +32,15 @@ def note_use(home: Path) -> None:
         os.utime(home)
 
 
-def trim_exports(data_dir: Path) -> None:
-    """Remove the exports unused for longest until the cap holds.
+def trim_outputs(data_dir: Path) -> None:
+    """Remove the outputs unused for longest until the cap holds.
 
     Their receipts stay, and so a run that is in the cache is still served from there.
     """
     homes = sorted(
-        (stamp_of(home).modified_ns / 1e9, home, _bytes_below(home)) for home in data_dir.glob(f"{EXPORTS_FOLDER}/*")
+        (stamp_of(home).modified_ns / 1e9, home, _bytes_below(home)) for home in data_dir.glob(f"{OUTPUTS_FOLDER}/*")
     )
-    excess = sum(size for _, _, size in homes) - MAX_EXPORT_BYTES
+    excess = sum(size for _, _, size in homes) - MAX_OUTPUT_BYTES
     for used_at, home, size in homes:
         if excess > 0 and time.time() - used_at > _SPARED_FOR_S:
             excess -= size

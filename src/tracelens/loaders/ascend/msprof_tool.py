@@ -15,10 +15,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tracelens.model.errors import TraceLensError, os_reason
-
-DEFAULT_TIME_LIMIT_S = 3600.0
-MAX_TIME_LIMIT_S = 86_400.0
+from tracelens.model.errors import MsprofError, os_reason
+from tracelens.model.settings import DEFAULT_MSPROF_TIME_S
 
 _BELOW_ROOT = ("bin", "tools/profiler/bin")
 _INFO_SCRIPT = "tools/profiler/profiler_tool/analysis/interface/get_msprof_info.py"
@@ -26,12 +24,6 @@ _POLL_S = 0.05
 _OUTPUT_KEPT = 256 * 1024
 # Ends the process group that it belongs to as soon as its input closes, which it also does if TraceLens is killed.
 _WATCHDOG = "import os, sys; sys.stdin.read(); os.killpg(0, 9)"
-
-
-class ExportError(TraceLensError):
-    """msprof is not installed, or did not export the profile."""
-
-    code = "export_failed"
 
 
 def find_msprof() -> Path | None:
@@ -60,7 +52,7 @@ class Msprof:
     """All its commands share one time limit, and none is started once `stop` is set."""
 
     path: Path
-    time_limit_s: float = DEFAULT_TIME_LIMIT_S
+    time_limit_s: float = DEFAULT_MSPROF_TIME_S
     stop: threading.Event = field(default_factory=threading.Event)
     _began: float = field(default_factory=time.monotonic)
 
@@ -98,7 +90,7 @@ class Msprof:
                     umask=0o077,
                 )
             except OSError as error:
-                raise ExportError(f"{Path(command[0]).name} cannot be started: {os_reason(error)}.") from error
+                raise MsprofError(f"{Path(command[0]).name} cannot be started: {os_reason(error)}.") from error
             try:
                 while not _has_ended(process):
                     self.check_time()
@@ -110,9 +102,9 @@ class Msprof:
 
     def check_time(self) -> None:
         if self.stop.is_set():
-            raise ExportError("The export was stopped, because TraceLens is shutting down.")
+            raise MsprofError("msprof was stopped, because TraceLens is shutting down.")
         if time.monotonic() - self._began > self.time_limit_s:
-            raise ExportError(f"msprof was stopped at the time limit of {self.time_limit_s:g} s.")
+            raise MsprofError(f"msprof was stopped at the time limit of {self.time_limit_s:g} s.")
 
 
 def _has_ended(process: "subprocess.Popen[bytes]") -> bool:

@@ -1,4 +1,4 @@
-"""The loader for PROF_* folders that hold only raw data. It reads their export in the data folder, if there is one."""
+"""The loader for PROF_* folders that hold only raw data. It reads msprof's output in the data folder, if any."""
 
 import posixpath
 import re
@@ -10,13 +10,14 @@ from pathlib import Path
 from tracelens.loaders.ascend.files import Content, content_of
 from tracelens.loaders.ascend.infer_rank import rank_around
 from tracelens.loaders.ascend.layout import is_claimable, outputs_in
-from tracelens.loaders.ascend.msprof_run import RawProfile, export_raw
+from tracelens.loaders.ascend.msprof_run import RawProfile, decode_raw
 from tracelens.loaders.ascend.msprof_store import note_use
-from tracelens.loaders.ascend.msprof_tool import ExportError, Msprof, find_msprof
+from tracelens.loaders.ascend.msprof_tool import Msprof, find_msprof
 from tracelens.loaders.ascend.outputs import read_outputs, recorded_rank
 from tracelens.loaders.base import LoadContext, Loader, LoaderSetup, Source
 from tracelens.loaders.shared.rank_names import rank_in_name
 from tracelens.model.drafts import RecordingDraft
+from tracelens.model.errors import MsprofError
 from tracelens.readers.files import RunFile
 
 FORMAT = "msprof-raw"
@@ -28,11 +29,11 @@ _FRAMEWORK_FILE = re.compile(r"_ascend_(?:pt|ms)/profiler_(?:info(?:_\d+)?|metad
 
 class RawMsprofLoader(Loader):
     name = FORMAT
-    looks_for = "raw Ascend profiles (PROF_* with device_N/data), which msprof has to export"
+    looks_for = "raw Ascend profiles (PROF_* with device_N/data), which msprof has to decode"
 
     def __init__(self, setup: LoaderSetup) -> None:
         self._data_dir = setup.data_dir
-        # The msprof that exports while loading, if any.
+        # The msprof that runs while loading, if any.
         self._msprof = find_msprof() if setup.settings.export_raw else None
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
@@ -57,24 +58,24 @@ class RawMsprofLoader(Loader):
             return [receipt]
         tool = RunFile(self._msprof, ".msprof")
         # A load that is about to write the receipt must not be taken for one whose files changed under it.
-        return [tool, receipt] if raw.was_exported() else [tool]
+        return [tool, receipt] if raw.was_decoded() else [tool]
 
     def load(self, source: Source, context: LoadContext) -> Iterator[RecordingDraft]:
         raw = raw_profile(source, self._data_dir)
         receipt = raw.receipt()
         if receipt is None and self._msprof:
             try:
-                receipt = export_raw(raw, Msprof(self._msprof))
-            except ExportError as error:
+                receipt = decode_raw(raw, Msprof(self._msprof))
+            except MsprofError as error:
                 context.notices.add(error.code, "error", str(error), raw.shown_name)
         if receipt is None:
-            context.notices.add("not_exported", "warning", how_to_export(raw), raw.shown_name)
+            context.notices.add("not_exported", "warning", how_to_decode(raw), raw.shown_name)
             yield RecordingDraft(rank=_rank(source, context), facts={"exported": "no"})
             return
         note_use(raw.home)
         context.notices.extend(raw.notices(receipt))
         beside = [file for file in source.files if content_of(file) in (Content.INFO, Content.METADATA)]
-        yield from read_outputs(source.name, outputs_in([*raw.exported_files(receipt), *beside]), context)
+        yield from read_outputs(source.name, outputs_in([*raw.output_files(receipt), *beside]), context)
 
 
 def raw_profile(source: Source, data_dir: Path) -> RawProfile:
@@ -84,16 +85,16 @@ def raw_profile(source: Source, data_dir: Path) -> RawProfile:
     return raw
 
 
-def export_commands(raw: RawProfile) -> str:
+def msprof_commands(raw: RawProfile) -> str:
     output = shlex.quote(f"--output={raw.name or '.'}")
     return f"msprof --export=on {output} && msprof --analyze=on --rule=communication,communication_matrix {output}"
 
 
-def how_to_export(raw: RawProfile) -> str:
+def how_to_decode(raw: RawProfile) -> str:
     return (
         "This profile is raw, and only the vendor's msprof can read it. Where msprof is installed, "
         "`tracelens msprof` exports a copy. Or, on the Ascend host, run this in the run's folder: "
-        f"{export_commands(raw)}"
+        f"{msprof_commands(raw)}"
     )
 
 

@@ -1,1 +1,1 @@
-"""The answers that the HTTP client returns. Nothing here may import numpy or pyarrow."""
+"""Answers that the HTTP client and the routes share. Nothing here may import numpy or pyarrow."""

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from tracelens.loaders.base import Source
 from tracelens.loaders.dumps.names import place_of
+from tracelens.model.answers.jobs import Job
 from tracelens.model.errors import NotFoundError, NotRecordedError, StorageError, TraceLensError
 from tracelens.tasks.convert.batch import FAILED_LIST, Resources, convert_all
 from tracelens.tasks.convert.inputs import may_be_container
 from tracelens.tasks.convert.options import DumpFile, Options
-from tracelens.tasks.jobs import Job
 
 KEPT_ARCHIVES = 5
 KEPT_HOURS = 24
@@ -45,7 +45,7 @@ class Archives:
         """The work of a job; returns its closing message."""
 
         def advance(done: int, total: int) -> None:
-            job.done, job.total = done, total
+            job.advance(done, total)
             # A folder that is being worked in never looks abandoned.
             os.utime(work)
 

@@ -25,9 +25,9 @@ from tracelens.loaders.dumps.layouts import (
 )
 from tracelens.loaders.dumps.overflow import parse_overflow
 from tracelens.model.errors import StorageError, UnreadableError, is_storage_failure, os_reason
-from tracelens.model.tensors import Tensor
+from tracelens.model.tensors import Tensor, npy_header
 from tracelens.tasks.convert.options import DumpFile, Failure, Options, Outcome
-from tracelens.tasks.convert.output import OutputFolder, npy_header
+from tracelens.tasks.convert.output import OutputFolder
 from tracelens.tasks.convert.scripts import run_script, script_for
 
 SLAB_BYTES = 2 * 2**20

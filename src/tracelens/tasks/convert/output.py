@@ -1,15 +1,11 @@
 """Writing files so that they appear whole or not at all, and only inside the output folder."""
 
-import io
 import os
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-from numpy.lib import format as npy
 
 from tracelens.model.errors import UnreadableError
 
@@ -47,10 +43,3 @@ def fitting_name(name: str) -> str:
     if len(os.fsencode(name)) < _NAME_LIMIT:
         return name
     return uuid.uuid3(uuid.NAMESPACE_DNS, name.encode("utf-8", "replace").decode()).hex + os.path.splitext(name)[1]
-
-
-def npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
-    """What precedes the elements, in row-major order, in a .npy file."""
-    header = io.BytesIO()
-    npy.write_array_header_1_0(header, {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape})
-    return header.getvalue()

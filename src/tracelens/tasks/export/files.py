@@ -2,20 +2,30 @@
 
 import os
 import re
+import tempfile
 import uuid
 import zipfile
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Literal, get_args
+from typing import IO, get_args
 
-from tracelens.model.errors import NotRecordedError, ParameterError, os_reason
+from tracelens.model.errors import NotRecordedError, ParameterError, os_reason, storage_error
+from tracelens.model.queries import ExportFormat
 from tracelens.store.reader import RunData
 from tracelens.tasks.export.chrome import write_chrome_trace
 from tracelens.tasks.export.tables import table_names, write_csv, write_parquet
 
-ExportFormat = Literal["parquet", "csv", "chrome"]
 Files = dict[str, Callable[[IO[bytes]], None]]
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    file: IO[bytes]
+    size: int
 
 
 def files_of(run: RunData, file_format: ExportFormat, table: str | None) -> Files:
@@ -56,7 +66,27 @@ def write_folder(files: Files, folder: Path, inputs: Iterable[Path]) -> list[Pat
     return [folder / name for name in files]
 
 
-def write_zip(files: Files, sink: IO[bytes]) -> None:
+def write_download(run: RunData, file_format: ExportFormat, table: str | None, stem: str, folder: Path) -> Download:
+    """Written first, so that a failure is an error and no short file. It has no name, so a kill leaves nothing."""
+    files = files_of(run, file_format, table)
+    try:
+        with ExitStack() as unless_written:
+            file = unless_written.enter_context(tempfile.TemporaryFile(dir=folder))
+            if file_format == "chrome" or table is not None:
+                ((name, write),) = files.items()
+                write(file)
+            else:
+                name = f"{file_format}.zip"
+                _write_zip(files, file)
+            size = file.tell()
+            file.seek(0)
+            unless_written.pop_all()
+    except OSError as error:
+        raise storage_error(error) from error
+    return Download(f"{safe_name(stem)}.{name}", file, size)
+
+
+def _write_zip(files: Files, sink: IO[bytes]) -> None:
     with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, write in files.items():
             with archive.open(name, "w", force_zip64=True) as member:

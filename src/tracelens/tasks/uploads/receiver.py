@@ -10,6 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+import aiofiles
+
 from tracelens.model.errors import (
     ConflictError,
     StalledError,
@@ -92,8 +94,6 @@ class Receiver:
         return claim
 
     async def _spool(self, body: AsyncIterator[bytes], path: Path) -> None:
-        import aiofiles
-
         head, pending, received = b"", bytearray(), 0
         async with aiofiles.open(path, "wb") as file:
             while (chunk := await _next_chunk(body)) is not None:
