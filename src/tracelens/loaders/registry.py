@@ -6,6 +6,7 @@ from tracelens.loaders.base import Loader, LoaderSetup
 from tracelens.loaders.chrome.loader import ChromeTraceLoader
 from tracelens.loaders.dumps.loader import DumpLoader, MsprobeLoader
 from tracelens.loaders.mindspore.loader import MindSporeProfileLoader
+from tracelens.loaders.nsight.loader import NsightLoader
 from tracelens.loaders.training.explain import ExplainLoader
 from tracelens.loaders.training.lineage import LineageLoader
 from tracelens.loaders.training.mindspore import MindSporeSummaryLoader
@@ -22,6 +23,7 @@ def all_loaders(setup: LoaderSetup) -> list[Loader]:
         AscendFrameworkLoader(),
         MsprofLoader(),
         RawMsprofLoader(setup),
+        NsightLoader(),
         # A summary file may have any suffix, so lineage and explainer files are picked first.
         LineageLoader(),
         ExplainLoader(),

@@ -20,6 +20,7 @@ Decoded = TypeVar("Decoded")
 DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 # Several times faster than level 1, and the text still shrinks about tenfold.
 _LEVEL = -4
+_BLOCK_ROWS = 4096
 _SCHEMA = pa.schema({"json": pa.large_binary()})
 _SPLIT = msgspec.json.Decoder(list[msgspec.Raw])
 
@@ -44,6 +45,14 @@ class ArgumentWriter:
         buffers = [None, pa.py_buffer(np.array([0, len(text)], np.int64)), pa.py_buffer(text)]
         self._writer.write_batch(pa.record_batch([pa.Array.from_buffers(pa.large_binary(), 1, buffers)], _SCHEMA))
         self.file.block_rows.append(len(arguments))
+
+    def add_table(self, arguments: pa.Table) -> Ints:
+        """For formats that keep arguments in columns. Returns the number that each row was given."""
+        first = sum(self.file.block_rows)
+        for batch in arguments.to_batches(_BLOCK_ROWS):
+            rows = batch.to_pylist()
+            self.add_block([{key: value for key, value in row.items() if value is not None} for row in rows])
+        return first + np.arange(len(arguments))
 
     def close(self) -> None:
         self._writer.close()

@@ -18,7 +18,6 @@ from tracelens.model.vocabulary.spans import span_kinds
 from tracelens.readers.sqlite_tables import integer, word
 
 _CATEGORIES = {"op": "cpu_op", "queue": "enqueue", "trace": "python_function"}
-_BLOCK_ROWS = 4096
 _LANE_KEYS = ["section", DEVICE, "group", "number"]
 _PROCESSES = ["Python", "CANN", "Ascend Hardware", "Communication"]
 _FRAMEWORK, _RUNTIME, _HARDWARE, _COLLECTIVES = range(4)
@@ -95,7 +94,7 @@ def _calls(profile: ProfileDatabase, writer: ArgumentWriter) -> pa.Table:
         group=rows["group"],
         number=np.full(len(rows), _CALLS),
         connection=rows["connection"],
-        args=_written(rows.select(["count", "data_type"]), writer),
+        args=writer.add_table(rows.select(["count", "data_type"])),
         **{DEVICE: profile.devices_of_calls()},
     )
 
@@ -124,16 +123,9 @@ def _planes(profile: ProfileDatabase, writer: ArgumentWriter) -> pa.Table:
         name=details["name"],
         group=details["group"],
         number=np.maximum(ints(details["plane"]), 0),
-        args=_written(details.select(list(shown)), writer),
+        args=writer.add_table(details.select(list(shown))),
         **{DEVICE: rows[DEVICE]},
     )
-
-
-def _written(arguments: pa.Table, writer: ArgumentWriter) -> Ints:
-    first = sum(writer.file.block_rows)
-    for batch in arguments.to_batches(_BLOCK_ROWS):
-        writer.add_block([{key: value for key, value in row.items() if value is not None} for row in batch.to_pylist()])
-    return first + np.arange(len(arguments))
 
 
 def _lanes(rows: pa.Table) -> tuple[list[Lane], Ints, pa.Array]:

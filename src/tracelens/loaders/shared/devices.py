@@ -1,4 +1,4 @@
-"""One draft for each device of an export that holds several."""
+"""One draft for each device of a file that holds several."""
 
 import shutil
 from dataclasses import replace
@@ -7,34 +7,101 @@ import numpy as np
 import pyarrow as pa
 
 from tracelens.model.arguments import ArgumentFile
-from tracelens.model.columns import Mask, ints
-from tracelens.model.drafts import DEVICE, RecordingDraft
+from tracelens.model.columns import UNKNOWN, Groups, Mask, ints, is_any, nullable
+from tracelens.model.drafts import DEVICE, RecordingDraft, lanes_of, set_column, table_of
 from tracelens.model.errors import UnreadableError
-from tracelens.model.schemas.profile import DRAFT_TABLES
 from tracelens.model.step_marks import marks_among
-from tracelens.model.tables import make_table
+from tracelens.model.tables import DEVICE_WORK, Kind, make_table
+from tracelens.model.vocabulary.spans import span_kinds
 
 MAX_DEVICES = 64
-
 # A device that only appears in memory records was not profiled.
 _SHOW_WORK = ("kernels", "lanes", "kernel_totals", "step_summary")
 _FOR_ALL = ("step_marks",)
+_ROWS_OF_SPANS = {"launches": ("work", "call"), "span_correlations": ("span",), "span_exchanges": ("span",)}
+# A process often touches a GPU that is not its own, as when it makes a tensor before it has chosen one.
+_STRAY_SHARE = 0.01
 
 
-def by_device(draft: RecordingDraft, others: set[int]) -> dict[int | None, RecordingDraft]:
-    """What belongs to no device, such as the host's work, goes with the first, so that it is counted once."""
+def by_device(
+    draft: RecordingDraft, others: set[int], *, shares_host: bool = False
+) -> dict[int | None, RecordingDraft]:
+    """What belongs to no device, such as the host's work, goes with the first, or with each if it `shares_host`."""
     tables = {
         name: table if isinstance(table, pa.Table) else make_table(name, table) for name, table in draft.tables.items()
     }
     devices = sorted(others.union(*(_devices_in(tables[name]) for name in _SHOW_WORK if name in tables)))
     if len(devices) > MAX_DEVICES:
-        raise UnreadableError(f"Device_id has {len(devices)} values; the limit is {MAX_DEVICES} devices an export.")
+        raise UnreadableError(f"The file has {len(devices)} devices; the limit is {MAX_DEVICES} devices a file.")
     if len(devices) < 2:
         draft.tables = {name: _without_device(table) for name, table in tables.items()}
         return {devices[0] if devices else None: draft}
     if "spans" in tables and "step_marks" not in tables:
         tables["step_marks"] = make_table("step_marks", marks_among(tables["spans"]))
-    return {device: _share(draft, tables, device, devices) for device in devices}
+    shares: dict[int | None, RecordingDraft] = {}
+    for device in devices:
+        is_first = device == devices[0]
+        arguments = draft.arguments if is_first else [_copy(file, device) for file in draft.arguments]
+        own = _share(tables, device, devices, has_host=is_first or shares_host)
+        shares[device] = replace(draft, tables=dict(own), facts=dict(draft.facts), arguments=arguments)
+    return shares
+
+
+def by_gpu(draft: RecordingDraft) -> dict[int | None, RecordingDraft]:
+    """One process, whose lanes name their device. Each GPU keeps the host's spans, which explain its work."""
+    if table_of(draft, "spans")["kind"].null_count:
+        set_column(draft, "spans", "kind", span_kinds(lanes_of(draft), table_of(draft, "spans")))
+    spans, lanes = table_of(draft, "spans"), pa.table(draft.tables["lanes"])
+    of_lane = ints(lanes[DEVICE])
+    kinds = ints(spans["kind"])
+    # A copy to a peer is drawn on either GPU, so only kernels show which are in use.
+    is_kernel = is_any(kinds, DEVICE_WORK) & (kinds != Kind.COPY)
+    of_kernel = of_lane[ints(spans["lane"])[is_kernel]]
+    gpus = Groups.by(of_kernel)
+    devices, busy_ns = of_kernel[gpus.sample_row], gpus.sum(ints(spans["duration_ns"])[is_kernel])
+    in_use = devices[busy_ns >= _STRAY_SHARE * busy_ns.max(initial=0)]
+    busiest = devices[busy_ns.argmax()] if len(devices) else UNKNOWN
+    owners = np.where((of_lane == UNKNOWN) | np.isin(of_lane, in_use), of_lane, busiest)
+    draft.tables["lanes"] = _with_column(lanes, DEVICE, nullable(owners))
+    return by_device(draft, set(), shares_host=True)
+
+
+def _share(tables: dict[str, pa.Table], device: int, devices: list[int], *, has_host: bool) -> dict[str, pa.Table]:
+    def owned(table: pa.Table) -> Mask:
+        if DEVICE in table.column_names:
+            owners = ints(table[DEVICE])
+            mask: Mask = (owners == device) | (has_host & ~np.isin(owners, devices))
+            return mask
+        if "lane" in table.column_names:
+            return owned(tables["lanes"])[ints(table["lane"])]
+        return np.full(len(table), has_host)
+
+    share = {}
+    for name, table in tables.items():
+        if name in _ROWS_OF_SPANS:
+            rows = _pointing_at(table, _ROWS_OF_SPANS[name], owned(tables["spans"]))
+        elif name in _FOR_ALL:
+            rows = table
+        else:
+            rows = table.filter(owned(table))
+        if "lane" in rows.column_names:
+            rows = _pointing_at(rows, ("lane",), owned(tables["lanes"]))
+        if len(rows):
+            share[name] = _without_device(rows)
+    return share
+
+
+def _pointing_at(table: pa.Table, columns: tuple[str, ...], kept: Mask) -> pa.Table:
+    """The rows whose `columns` point at rows of another table that are `kept`, with those rows' new numbers."""
+    table = table.filter(np.all([kept[ints(table[name])] for name in columns], axis=0))
+    new_row = np.cumsum(kept) - 1
+    for name in columns:
+        table = _with_column(table, name, pa.array(new_row[ints(table[name])], table[name].type))
+    return table
+
+
+def _with_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
+    return table.set_column(table.column_names.index(name), name, values)
 
 
 def _devices_in(table: pa.Table) -> set[int]:
@@ -45,34 +112,6 @@ def _without_device(table: pa.Table) -> pa.Table:
     return table.drop_columns(DEVICE) if DEVICE in table.column_names else table
 
 
-def _share(draft: RecordingDraft, tables: dict[str, pa.Table], device: int, devices: list[int]) -> RecordingDraft:
-    is_first = device == devices[0]
-
-    def owned(table: pa.Table) -> Mask:
-        if DEVICE in table.column_names:
-            owners = ints(table[DEVICE])
-            mask: Mask = (owners == device) | (is_first & ~np.isin(owners, devices))
-            return mask
-        if "lane" in table.column_names:
-            return owned(tables["lanes"])[ints(table["lane"])]
-        return np.full(len(table), is_first)
-
-    share = {}
-    for name, table in tables.items():
-        rows = table if name in _FOR_ALL else table.filter(owned(table))
-        if "lane" in rows.column_names:
-            lanes = (np.cumsum(owned(tables["lanes"])) - 1).astype(np.int32)[ints(rows["lane"])]
-            rows = rows.set_column(rows.column_names.index("lane"), "lane", pa.array(lanes))
-        if len(rows) and name != "launches" and name not in DRAFT_TABLES:
-            share[name] = _without_device(rows)
-    if "launches" in tables and "spans" in share:
-        kept, work, call = owned(tables["spans"]), ints(tables["launches"]["work"]), ints(tables["launches"]["call"])
-        new_row, both = np.cumsum(kept) - 1, kept[work] & kept[call]
-        share["launches"] = pa.table({"work": new_row[work[both]], "call": new_row[call[both]]})
-    arguments = draft.arguments if is_first else [_copy(file, device) for file in draft.arguments]
-    return replace(draft, tables=share, facts=dict(draft.facts), arguments=arguments)
-
-
 def _copy(file: ArgumentFile, device: int) -> ArgumentFile:
     """The store takes each recording's files away."""
-    return ArgumentFile(shutil.copyfile(file.path, file.path.with_name(f"{file.path.name}-{device}")), file.block_rows)
+    return replace(file, path=shutil.copyfile(file.path, file.path.with_name(f"{file.path.name}-{device}")))

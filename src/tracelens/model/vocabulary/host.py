@@ -10,6 +10,9 @@ is_step_mark = Names(rf"^{_STEP_MARK.pattern}$")
 
 is_torch_operator = Names(r"^aten::")
 
+# Where only the name tells an operator from an annotation, as in NVTX ranges.
+is_operator_name = Names(r"^\w+::[\w:.]+$", r"^autograd::", r"Backward\d*$", r"^record_param_comms$")
+
 is_input = Names(
     r"(?i:enumerate\(DataLoader\))",
     r"^(?i:data_?load(er|ing)?|(load|get|next|fetch|read)_?(batch|data))$",

@@ -1,0 +1,1 @@
+"""Nsight Systems reports, as `nsys export --type sqlite` writes them."""
