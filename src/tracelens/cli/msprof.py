@@ -9,7 +9,7 @@ import typer
 
 from tracelens.cli import options
 from tracelens.cli.terminal import printable, say
-from tracelens.loaders.ascend.raw_loader import FORMAT
+from tracelens.loaders.ascend.raw_loader import RawMsprofLoader
 from tracelens.model.errors import ParameterError
 from tracelens.model.settings import DEFAULT_MSPROF_TIME_S, MAX_MSPROF_TIME_S
 from tracelens.tasks.msprof import Decoding, describe
@@ -26,7 +26,9 @@ def msprof(
     if not 0 < time_limit <= MAX_MSPROF_TIME_S:
         raise ParameterError(f"--time-limit must be above 0 and at most {MAX_MSPROF_TIME_S:g} seconds.")
     with Workspace(path, data_dir=data_dir, workers=1) as workspace:
-        sources = [source for info in workspace.runs() for source in workspace.run(info.id).sources(FORMAT)]
+        sources = [
+            source for info in workspace.runs() for source in workspace.run(info.id).sources(RawMsprofLoader.name)
+        ]
     decoding = Decoding.of(sources, workspace.data_dir)
 
     def announce(done: int, total: int) -> None:

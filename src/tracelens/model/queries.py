@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeVa
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from tracelens.model.errors import ParameterError
+from tracelens.model.units import TIME_LIMIT_NS
 
 # The client imports this module, and must not load numpy.
 if TYPE_CHECKING:
@@ -14,8 +15,6 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Model = TypeVar("Model", bound=BaseModel)
 
-# Instants are below 2**62, so that an instant plus an offset still fits int64.
-TIME_LIMIT_NS = 2**62
 Offset = Annotated[int, Field(gt=-TIME_LIMIT_NS, lt=TIME_LIMIT_NS)]
 Index = Annotated[int, Field(ge=0, lt=2**53)]
 SearchText = Annotated[str, Field(max_length=1000)]

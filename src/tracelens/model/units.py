@@ -1,6 +1,8 @@
-"""Quantities as people read them."""
+"""Quantities: their limits, and how people read them."""
 
 UNKNOWN = "-"
+# Instants are below 2**62, so that an instant plus an offset still fits int64.
+TIME_LIMIT_NS = 2**62
 
 
 def duration(nanoseconds: float | None) -> str:

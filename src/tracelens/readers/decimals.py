@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracelens.model.columns import UNKNOWN, Ints, ints
-from tracelens.model.queries import TIME_LIMIT_NS
+from tracelens.model.units import TIME_LIMIT_NS
 
 # Arrow's parser wraps silently on long numbers and exponents, so it gets only short, plain ones.
 _MAX_PLAIN_LENGTH = 28

@@ -1,6 +1,6 @@
 """The SQLite file behind the catalog: its versions, and transactions that threads and processes can share.
 
-Every transaction has its own connection, so none crosses a thread or a fork. The journal is the rollback journal:
+Every transaction has its own connection, so none crosses a thread. The journal is the rollback journal:
 a write-ahead log needs shared memory, which hosts that mount one folder over NFS do not have.
 """
 

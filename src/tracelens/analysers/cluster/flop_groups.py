@@ -21,8 +21,9 @@ from tracelens.analysers.ordering import sorted_page
 from tracelens.analysers.rows import rows_of
 from tracelens.model.answers.report import Method
 from tracelens.model.errors import NotRecordedError
-from tracelens.model.queries import TIME_LIMIT_NS, Order, Page, PageQuery, RankQuery, SearchText
+from tracelens.model.queries import Order, Page, PageQuery, RankQuery, SearchText
 from tracelens.model.schemas.cluster import ArithmeticRow
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.model.vocabulary.kernels import kernel_type
 from tracelens.store.reader import Recording, RunData
 

@@ -12,7 +12,8 @@ from tracelens.analysers.rows import as_models, matching
 from tracelens.analysers.thinning import thinned_rows
 from tracelens.model.columns import exact_sum, ints
 from tracelens.model.errors import NotFoundError, NotRecordedError
-from tracelens.model.queries import TIME_LIMIT_NS, Index, Order, Page, PageQuery, RankQuery, SearchText
+from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery, SearchText
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.store.reader import Recording, RunData
 
 NO_GRAPH_MEMORY = "graph memory. Record with MindSpore's Profiler(profile_memory=True), in graph mode on Ascend."

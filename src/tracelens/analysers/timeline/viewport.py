@@ -10,7 +10,8 @@ from tracelens.analysers.rows import KIND_LABELS
 from tracelens.analysers.timeline.view import ScopedQuery, Timeline
 from tracelens.model.columns import Ints, codes, ints, whole
 from tracelens.model.errors import NotFoundError, ParameterError
-from tracelens.model.queries import TIME_LIMIT_NS, Index, TimeRangeQuery
+from tracelens.model.queries import Index, TimeRangeQuery
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.store.reader import RunData
 
 MAX_ROWS = 500

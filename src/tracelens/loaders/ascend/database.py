@@ -17,8 +17,8 @@ from tracelens.loaders.ascend.memory_tables import used_modules, with_allocator,
 from tracelens.model.columns import Ints, ints, match_keys, nullable, whole
 from tracelens.model.drafts import DEVICE
 from tracelens.model.notices import NoticeLog
-from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.step_marks import step_at
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.readers.decimals import scaled_integer
 from tracelens.readers.files import RunFile
 from tracelens.readers.sqlite_tables import Database, Field, integer, real, string, word

@@ -10,8 +10,8 @@ from tracelens.model.columns import UNKNOWN, codes, ints, where_text, whole, wor
 from tracelens.model.drafts import DEVICE
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
-from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.tables import Kind
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.model.vocabulary.kernels import is_link_core, kernel_type
 from tracelens.readers.csv import Column, instant, number, read_csv, text
 from tracelens.readers.files import RunFile

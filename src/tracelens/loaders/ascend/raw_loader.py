@@ -20,15 +20,13 @@ from tracelens.model.drafts import RecordingDraft
 from tracelens.model.errors import MsprofError
 from tracelens.readers.files import RunFile
 
-FORMAT = "msprof-raw"
-
 _RAW = re.compile(r"((?:.*/)?PROF_[^/]*/|)(?:host|device_\d+)/(?:data/|sample\.json$)").match
 _IN_PROCESS_FOLDER = re.compile(r"((?:.*/)?PROF_[^/]*/|)(?:host|device_\d+)/").match
 _FRAMEWORK_FILE = re.compile(r"_ascend_(?:pt|ms)/profiler_(?:info(?:_\d+)?|metadata)\.json$").search
 
 
 class RawMsprofLoader(Loader):
-    name = FORMAT
+    name = "msprof-raw"
     looks_for = "raw Ascend profiles (PROF_* with device_N/data), which msprof has to decode"
 
     def __init__(self, setup: LoaderSetup) -> None:

@@ -10,9 +10,9 @@ from tracelens.model.columns import ints
 from tracelens.model.drafts import DEVICE, RecordingDraft
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
-from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.schemas.mindspore import GRAPH_POOL, GraphMemoryRow, GraphNodeRow, GraphRow, GraphTensorRow
 from tracelens.model.tables import tables_of
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.readers.csv import Column, number, read_csv, text
 from tracelens.readers.files import RunFile
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from tracelens.loaders.base import LoadContext
-from tracelens.loaders.shared.timeline import timeline_draft
+from tracelens.loaders.shared.timeline import report_damage, timeline_draft
 from tracelens.model.drafts import DEVICE, RecordingDraft
 from tracelens.model.tables import make_table
-from tracelens.readers.chrome.damage import Damages, report_damage
+from tracelens.readers.chrome.damage import Damages
 from tracelens.readers.chrome.merge import merge_ranges
 from tracelens.readers.chrome.ranges import range_jobs, scanned_ranges
 from tracelens.readers.chrome.scan import ScannedRange

@@ -8,8 +8,8 @@ from tracelens.loaders.ascend.kernel_table import with_kinds
 from tracelens.model.columns import Groups, codes, ints, where_text
 from tracelens.model.drafts import DEVICE
 from tracelens.model.notices import NoticeLog
-from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.tables import Kind
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.model.vocabulary.host import is_step_mark
 from tracelens.readers.csv import number, read_csv, text
 from tracelens.readers.files import RunFile

@@ -10,12 +10,12 @@ from tracelens.loaders.chrome.damage import damage_to_work
 from tracelens.loaders.chrome.header import identify
 from tracelens.loaders.shared.iterations import add_iterations, timeline_iterations
 from tracelens.loaders.shared.rank_names import rank_in_name
-from tracelens.loaders.shared.timeline import read_trace, timeline_draft
+from tracelens.loaders.shared.timeline import read_trace, report_damage, timeline_draft
 from tracelens.model.columns import ints, is_any
 from tracelens.model.drafts import RecordingDraft, table_of
 from tracelens.model.tables import DEVICE_WORK
 from tracelens.model.vocabulary.places import is_ascend_lane
-from tracelens.readers.chrome.damage import Damage, Damages, report_damage
+from tracelens.readers.chrome.damage import Damage, Damages
 from tracelens.readers.files import RunFile
 
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracelens.loaders.dumps.names import Place
-from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.rows import columns_of
 from tracelens.model.schemas.dumps import DumpedRow, DumpTensorRow, comparable_name
+from tracelens.model.units import TIME_LIMIT_NS
 
 
 class Entry(DumpTensorRow, kw_only=True):

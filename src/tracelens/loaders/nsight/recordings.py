@@ -15,7 +15,7 @@ from tracelens.model.arguments import ArgumentWriter
 from tracelens.model.columns import Groups, Ints, ints, nullable, where_text
 from tracelens.model.drafts import DEVICE, RecordingDraft
 from tracelens.model.errors import UnreadableError
-from tracelens.model.queries import TIME_LIMIT_NS
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.model.vocabulary.places import Lane
 from tracelens.readers.files import RunFile
 from tracelens.readers.sqlite_tables import Database, integer, open_database, string

@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from tracelens.model.drafts import RecordingDraft, lanes_of, on_lanes, table_of
-from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.tables import SCHEMAS
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.model.vocabulary.places import is_step_trace_lane
 
 WHOLE_STEP = 2**32 - 1

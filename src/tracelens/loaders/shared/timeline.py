@@ -10,11 +10,12 @@ from tracelens.loaders.base import LoadContext
 from tracelens.model.arguments import DECODE_ERRORS
 from tracelens.model.columns import codes, ints, text_column, words
 from tracelens.model.drafts import RecordingDraft
+from tracelens.model.notices import NoticeLog
 from tracelens.model.spill import spilled, spilled_table
 from tracelens.model.tables import SCHEMAS
 from tracelens.model.vocabulary.places import Lane, is_ascend_lane, is_npu_process
 from tracelens.model.vocabulary.spans import span_kinds
-from tracelens.readers.chrome.damage import report_damage
+from tracelens.readers.chrome.damage import Damages
 from tracelens.readers.chrome.merge import merge_ranges
 from tracelens.readers.chrome.ranges import scanned_ranges
 from tracelens.readers.chrome.trace import Trace
@@ -81,3 +82,8 @@ def _joined_inputs(json_text: str) -> str | None:
     if isinstance(inputs, list):
         return ";".join(re.sub(r"^\[|\]$| ", "", str(item)) if isinstance(item, list) else str(item) for item in inputs)
     return re.sub(r";\s+", ";", inputs) if isinstance(inputs, str) else None
+
+
+def report_damage(damages: Damages, file: str, notices: NoticeLog) -> None:
+    for damage, count in damages.items():
+        notices.add(damage.name.lower(), "warning", damage.value, file, count)

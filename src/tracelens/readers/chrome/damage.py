@@ -3,8 +3,6 @@
 from collections import Counter
 from enum import Enum
 
-from tracelens.model.notices import NoticeLog
-
 
 class Damage(Enum):
     INVALID_UTF8 = "Bytes that are not UTF-8 were replaced with U+FFFD."
@@ -27,8 +25,3 @@ class Damage(Enum):
 
 
 Damages = Counter[Damage]
-
-
-def report_damage(damages: Damages, file: str, notices: NoticeLog) -> None:
-    for damage, count in damages.items():
-        notices.add(damage.name.lower(), "warning", damage.value, file, count)

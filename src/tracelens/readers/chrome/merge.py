@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from tracelens.model.columns import UNKNOWN, ints, text_column, where_text, whole
 from tracelens.model.nesting import order_spans
-from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.spill import reordered, spilled, spilled_table
 from tracelens.model.table_files import read_table
 from tracelens.model.tables import make_table, with_all_columns
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.model.vocabulary.places import Lane
 from tracelens.readers.chrome.damage import Damage, Damages
 from tracelens.readers.chrome.pairing import pair_halves

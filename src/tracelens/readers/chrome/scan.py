@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from tracelens.model.arguments import ArgumentFile, ArgumentWriter, decode_arguments
 from tracelens.model.columns import UNKNOWN, Ints, Mask
 from tracelens.model.errors import UnreadableError
-from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.table_files import write_table
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.readers.chrome.damage import Damage, Damages
 from tracelens.readers.chrome.details import DETAILS, detail_number
 from tracelens.readers.chrome.events import Event, raw_texts

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tracelens.model.columns import Ints
-from tracelens.model.queries import TIME_LIMIT_NS
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.readers.chrome.events import raw_texts
 from tracelens.readers.decimals import scaled_integers
 

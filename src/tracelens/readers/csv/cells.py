@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from tracelens.model.columns import UNKNOWN, Ints, nullable
 from tracelens.model.notices import NoticeLog
-from tracelens.model.queries import TIME_LIMIT_NS
 from tracelens.model.schemas.types import INT, TEXT
+from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.readers.csv.columns import Column, Header
 from tracelens.readers.csv.notations import Notation, in_ascii, notation_of
 from tracelens.readers.decimals import is_plain, scaled_integers

@@ -89,7 +89,10 @@ class Archives:
         expired = [path for path in changed if changed[path] < time.time() - KEPT_HOURS * 3600]
         for path in {*archives[:-KEPT_ARCHIVES], *expired}:
             with contextlib.suppress(OSError):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
 
 
 def _pack(folder: Path, archive: Path, resources: Resources) -> None:

@@ -12,13 +12,7 @@ from typing import Literal
 
 import aiofiles
 
-from tracelens.model.errors import (
-    ConflictError,
-    StalledError,
-    TooLargeError,
-    UnreadableError,
-    storage_error,
-)
+from tracelens.model.errors import ConflictError, StalledError, TooLargeError, UnreadableError, storage_error
 from tracelens.model.settings import UploadLimits
 from tracelens.model.user_data import UploadQuery, parse_labels
 from tracelens.pool.discovery import Discovery
@@ -135,7 +129,9 @@ class Receiver:
             raise UnreadableError(f"The archive holds no profile, summary or dump, outside hidden folders.{hints}")
         # Runs come outermost first. One that holds all the others is the upload, as it would be for `report`.
         if names[0] != ROOT_NAME and not all(name.startswith(names[0] + "/") for name in names[1:]):
-            shown = ", ".join(sorted(names)[:_RUNS_NAMED]) + ", ..." * (len(names) > _RUNS_NAMED)
+            shown = ", ".join(sorted(names)[:_RUNS_NAMED])
+            if len(names) > _RUNS_NAMED:
+                shown += ", ..."
             raise UnreadableError(f"The archive holds {len(names)} runs: {shown}. Upload each by itself.")
         return discovery.folder_of(names[0])
 
@@ -158,7 +154,9 @@ class Receiver:
             uploaded_ns = earlier.uploaded_ns if earlier and is_same else time.time_ns()
             if not self._catalog.put_upload(replace(record, uploaded_ns=uploaded_ns), labels, earlier):
                 return None
-        return "unchanged" if is_same else "replaced" if earlier else "created"
+        if is_same:
+            return "unchanged"
+        return "replaced" if earlier else "created"
 
 
 def _lost_folder_name(top: Path) -> str:
@@ -169,7 +167,7 @@ def _lost_folder_name(top: Path) -> str:
 
 
 def _bytes_below(folder: Path) -> int:
-    """Without the hidden folder of its msprof exports. An upload has no hidden files of its own."""
+    """Without the hidden folder of msprof's output. An upload has no hidden files of its own."""
     paths = (path for path in folder.rglob("*") if not path.relative_to(folder).parts[0].startswith("."))
     return sum(path.stat().st_size for path in paths if path.is_file())
 
