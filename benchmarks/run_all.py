@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-SCRIPTS = ("traces", "service", "cluster", "diagnosis", "op_summary", "scalars", "dumps", "upload")
+SCRIPTS = ("traces", "service", "cluster", "diagnosis", "real_diagnosis", "op_summary", "scalars", "dumps", "upload")
 
 
 def main() -> None:

@@ -50,7 +50,7 @@ def train_steps(place: Place, folder: Path, batch: int = 4, leak: bool = False) 
 def outgrow_memory(place: Place, folder: Path) -> None:
     with snapshot(folder, with_trace=True):
         train = trainer(transformer(fused=False))
-        for length in (1024, 1024, 8192):
+        for length in (1024, 1024, 11264):
             train(noise(6, length, 2048))
 
 

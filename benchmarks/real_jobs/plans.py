@@ -166,8 +166,13 @@ def heavy_stage(chance: random.Random, computes: bool) -> Case:
 
 
 def pipeline_bubble(chance: random.Random, computes: bool) -> Case:
-    """The same batch in few micro-batches."""
-    fixed = pipeline(chance, computes, [(2, 1), (2, 2), (3, 1)])
+    """The same batch in few micro-batches.
+
+    This fault never computes, and its waits are long. On shared cores an idle stage's time is not lost, and the cost
+    of each further micro-batch would leave the twin no faster.
+    """
+    fixed = pipeline(chance, False, [(2, 1), (2, 2), (3, 1)])
+    fixed = replace(fixed, layers_by_stage=[1] * fixed.stages, layer_ms=chance.uniform(70, 90) * fixed.micro_batches)
     return Case("pipeline_bubble", None, replace(fixed, micro_batches=fixed.stages + chance.randint(0, 1)), fixed)
 
 
