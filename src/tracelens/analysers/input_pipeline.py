@@ -1,6 +1,6 @@
 """The input pipeline: whether the device waits for data, and which operator holds the data up."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from tracelens.analysers.base import analyser
 from tracelens.model.columns import Ints, ints, where_text
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.queries import RankQuery
+from tracelens.model.schemas.mindspore import CpuSamplingRow, CpuSeriesRow, PipelineOperatorRow
 from tracelens.store.reader import Recording, RunData
 
 NO_PIPELINE = "dataset records. Record with MindSpore's Profiler(data_process=True), made before the dataset."
@@ -93,8 +94,8 @@ def _pipeline_recording(run: RunData, rank: int | None) -> Recording:
 
 
 def describe_pipeline(recording: Recording) -> InputPipeline:
-    series = recording.rows("cpu_series")
-    operators = [_operator(row, series) for row in recording.rows("pipeline_operators")]
+    series = recording.rows_as(CpuSeriesRow)
+    operators = [_operator(row, series) for row in recording.rows_as(PipelineOperatorRow)]
     host = recording.table("host_queue")
     queues: dict[Any, QueueUse | None] = {
         "host_queue": _queue_use(ints(host["fill"]), ints(host["capacity"])),
@@ -111,7 +112,7 @@ def describe_pipeline(recording: Recording) -> InputPipeline:
         host_queue=queues["host_queue"],
         device_queue=queues["device_queue"],
         batch_times=_batch_times(recording),
-        processors=next((row["processors"] for row in recording.rows("cpu_sampling")), None),
+        processors=next((row.processors for row in recording.rows_as(CpuSamplingRow)), None),
         host_cpu=_cpu_use(series, "device"),
         process_cpu=_cpu_use(series, "process"),
     )
@@ -124,13 +125,13 @@ def batch_durations(recording: Recording, part: str) -> Ints:
 
 def batch_of_cpu_samples(recording: Recording) -> Ints:
     """For each CPU sample, the last batch that was handed on by then; 0 before the first, or where it has no value."""
-    times = np.array(recording.rows("cpu_sampling")[0]["times_ns"], np.int64)
+    times = np.array(recording.rows_as(CpuSamplingRow)[0].times_ns, np.int64)
     queue = recording.table("host_queue").select(["time_ns", "batch"]).drop_null().sort_by("time_ns")
     handed_on = np.searchsorted(ints(queue["time_ns"]), times, side="right")
     batches = np.append(0, ints(queue["batch"]))[handed_on]
     has_value = np.zeros(len(times), np.bool_)
-    for row in recording.rows("cpu_series"):
-        has_value |= np.array([value is not None for value in row["values"]], np.bool_)
+    for row in recording.rows_as(CpuSeriesRow):
+        has_value |= np.array([value is not None for value in row.values], np.bool_)
     return np.where(has_value, batches, 0)
 
 
@@ -162,18 +163,18 @@ def _bottleneck(operators: Sequence[PipelineOperator]) -> PipelineOperator | Non
     return slowest if drop > _NOTABLE_DROP else None
 
 
-def _operator(row: Mapping[str, Any], series: Sequence[Mapping[str, Any]]) -> PipelineOperator:
-    fills = np.array(row["queue_fills"] or [], np.int64)
-    capacities = np.full(len(fills), row["queue_capacity"]) if row["queue_capacity"] else None
+def _operator(row: PipelineOperatorRow, series: Sequence[CpuSeriesRow]) -> PipelineOperator:
+    fills = np.array(row.queue_fills or [], np.int64)
+    capacities = np.full(len(fills), row.queue_capacity) if row.queue_capacity else None
     return PipelineOperator(
-        id=row["operator"],
-        type=row["type"],
-        name=f"{row['type']}_{row['operator']}",
-        workers=row["workers"],
-        parent=row["parent"],
-        children=row["children"] or [],
+        id=row.operator,
+        type=row.type,
+        name=f"{row.type}_{row.operator}",
+        workers=row.workers,
+        parent=row.parent,
+        children=row.children or [],
         queue=_queue_use(fills, capacities),
-        cpu=_cpu_use(series, "operator", row["operator"]),
+        cpu=_cpu_use(series, "operator", row.operator),
     )
 
 
@@ -199,12 +200,12 @@ def _batch_times(recording: Recording) -> BatchTimes | None:
     return BatchTimes(**means) if recording.has("batch_times") else None
 
 
-def _cpu_use(series: Sequence[Mapping[str, Any]], scope: str, operator: int | None = None) -> CpuUse | None:
+def _cpu_use(series: Sequence[CpuSeriesRow], scope: str, operator: int | None = None) -> CpuUse | None:
     means = {
-        row["metric"].removesuffix("_utilization"): sum(known) / len(known)
+        row.metric.removesuffix("_utilization"): sum(known) / len(known)
         for row in series
-        if (row["scope"], row["operator"]) == (scope, operator)
-        and (known := [value for value in row["values"] if value is not None])
+        if (row.scope, row.operator) == (scope, operator)
+        and (known := [value for value in row.values if value is not None])
     }
     if not means:
         return None

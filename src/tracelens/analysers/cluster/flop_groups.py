@@ -111,15 +111,15 @@ def work_of(recordings: list[Recording]) -> list[Work]:
     ]
     return counted or [
         Work(
-            name=row["name"],
-            operator=kernel_type(row["name"].rpartition("/")[2]),
-            scope=row["name"].rpartition("/")[0],
+            name=row.name,
+            operator=kernel_type(row.name.rpartition("/")[2]),
+            scope=row.name.rpartition("/")[0],
             method="reported",
-            flops=round(row["flops"]),
-            time_ns=_time_ns(row["flops"], row["flops_per_s"]),
+            flops=round(row.flops),
+            time_ns=_time_ns(row.flops, row.flops_per_s),
         )
         for row in reported_rows(recordings)
-        if row["name"] is not None
+        if row.name is not None and row.flops is not None
     ]
 
 

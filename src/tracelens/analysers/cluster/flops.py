@@ -1,7 +1,7 @@
 """Floating-point work and rate, for each rank and for the cluster."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -14,7 +14,7 @@ from tracelens.model.answers.report import Method, RankFlops
 from tracelens.model.columns import ints
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.queries import Order, Page, PageQuery, Query
-from tracelens.model.schemas.cluster import ArithmeticRow
+from tracelens.model.schemas.cluster import ArithmeticRow, ReportedFlopsRow
 from tracelens.model.tables import Kind
 from tracelens.model.vocabulary.kernels import is_ascend_convolution
 from tracelens.store.reader import Recording, RunData
@@ -74,9 +74,9 @@ def flops_in(row: ArithmeticRow) -> int:
     return round(row.counted_flops) if row.counted_flops else (row.shape_flops or 0) * row.count
 
 
-def reported_rows(recordings: list[Recording]) -> list[dict[str, Any]]:
+def reported_rows(recordings: list[Recording]) -> list[ReportedFlopsRow]:
     """MindSpore's figures are those of one step, so a second recording's must not be added to them."""
-    known = ([row for row in each.rows("reported_flops") if row["flops"] is not None] for each in recordings)
+    known = ([row for row in each.rows_as(ReportedFlopsRow) if row.flops is not None] for each in recordings)
     return next(filter(None, known), [])
 
 
@@ -150,24 +150,24 @@ def _reported(run: RunData, rank: int) -> RankFlops | None:
     rows = reported_rows(run.ranks[rank])
     if not rows:
         return None
-    summary = next((row for row in rows if row["name"] is None), None)
+    summary = next((row for row in rows if row.name is None), None)
     if summary is None:
-        rates = [row["flops_per_s"] for row in rows if row["flops_per_s"] is not None]
+        rates = [row.flops_per_s for row in rows if row.flops_per_s is not None]
         rate = sum(rates) / len(rates) if rates else None
-        summary = {"flops": sum(row["flops"] for row in rows), "flops_per_s": rate, "utilisation": None}
+        summary = ReportedFlopsRow(flops=sum(row.flops or 0 for row in rows), flops_per_s=rate)
     return RankFlops(
         rank=rank,
-        total=round(summary["flops"]),
+        total=round(summary.flops or 0),
         method="reported",
         matmul=None,
         convolution=None,
         attention=None,
-        per_step=summary["flops"],
+        per_step=summary.flops or 0,
         time_ns=None,
         coverage=None,
-        tflops_per_s=summary["flops_per_s"] and summary["flops_per_s"] / 1e12,
+        tflops_per_s=summary.flops_per_s and summary.flops_per_s / 1e12,
         peak_tflops_per_s=None,
-        utilisation=summary["utilisation"],
+        utilisation=summary.utilisation,
         assumptions=[_ASSUMPTIONS["reported"]],
     )
 

@@ -1,11 +1,10 @@
 """Overflow records, each led to its operator."""
 
 import json
-from collections.abc import Iterator
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
@@ -13,6 +12,7 @@ from tracelens.analysers.dumps.catalog import Catalog, DumpTensor, catalog_of
 from tracelens.analysers.ordering import ordered
 from tracelens.model.columns import ints
 from tracelens.model.queries import Index, Page, PageQuery
+from tracelens.model.schemas.dumps import DumpOverflowRow
 from tracelens.store.reader import RunData
 
 
@@ -39,26 +39,30 @@ class OverflowsQuery(PageQuery):
 def dump_overflows(run: RunData, query: OverflowsQuery) -> Page[Overflow]:
     """The device's overflow records, earliest first, each with the operator that it names."""
     catalog = catalog_of(run)
-    records = [row for row in _records(run) if query.rank in (None, row["rank"])]
-    records = [row for row in records if query.iteration in (None, row["iteration"])]
-    records = ordered(ordered(records, itemgetter("time_ns")), itemgetter("iteration"))
-    return Page[Overflow](items=[_overflow(catalog, row) for row in query.page_of(records)], total=len(records))
+    records = [
+        (recording.rank, row)
+        for recording in run.recordings
+        for row in recording.rows_as(DumpOverflowRow)
+        if query.rank in (None, recording.rank) and query.iteration in (None, row.iteration)
+    ]
+    by_time = ordered(records, lambda record: record[1].time_ns)
+    page = query.page_of(ordered(by_time, lambda record: record[1].iteration))
+    return Page[Overflow](items=[_overflow(catalog, rank, row) for rank, row in page], total=len(records))
 
 
-def _records(run: RunData) -> Iterator[dict[str, Any]]:
-    for recording in run.recordings:
-        yield from (row | {"rank": recording.rank} for row in recording.rows("dump_overflows"))
-
-
-def _overflow(catalog: Catalog, record: dict[str, Any]) -> Overflow:
-    keys = ("rank", "device", "graph", "iteration", "task_id")
+def _overflow(catalog: Catalog, rank: int, row: DumpOverflowRow) -> Overflow:
+    is_named = catalog.where(
+        rank=rank, device=row.device, graph=row.graph, iteration=row.iteration, task_id=row.task_id
+    )
     streams = ints(catalog.table["stream_id"], -1)
     # Old file names have no stream.
-    is_named = catalog.where(**{key: record[key] for key in keys}) & ((streams == record["stream_id"]) | (streams < 0))
+    is_named &= (streams == row.stream_id) | (streams < 0)
     tensors = []
-    if record["task_id"] is not None and len(rows := np.flatnonzero(is_named)):
+    if row.task_id is not None and len(named := np.flatnonzero(is_named)):
         # Task numbers come round again; the execution nearest in time is meant.
-        nearest = rows[np.abs(ints(catalog.table["time_ns"], 0)[rows] - (record["time_ns"] or 0)).argmin()]
-        tensors = [catalog.tensor(row) for row in rows[catalog.execution[rows] == catalog.execution[nearest]].tolist()]
+        distances = np.abs(ints(catalog.table["time_ns"], 0)[named] - (row.time_ns or 0))
+        execution = catalog.execution[named[distances.argmin()]]
+        tensors = list(map(catalog.tensor, named[catalog.execution[named] == execution].tolist()))
     names = {key: getattr(tensors[0], key) if tensors else None for key in ("op_type", "op_name")}
-    return Overflow.model_validate(record | names | {"tensors": tensors, "record": json.loads(record["record"])})
+    details = {"rank": rank, "tensors": tensors, "record": json.loads(row.record)}
+    return Overflow.model_validate(asdict(row) | names | details)

@@ -4,6 +4,7 @@ import re
 from typing import Any, Literal
 
 import pyarrow as pa
+from msgspec.structs import asdict
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
@@ -13,6 +14,7 @@ from tracelens.analysers.thinning import thinned_rows
 from tracelens.model.columns import exact_sum, ints
 from tracelens.model.errors import NotFoundError, NotRecordedError
 from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery, SearchText
+from tracelens.model.schemas.mindspore import GraphMemoryRow, GraphRow
 from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.store.reader import Recording, RunData
 
@@ -108,7 +110,8 @@ class TensorsQuery(_GraphQuery, PageQuery):
 def graph_memory(run: RunData, query: RankQuery) -> GraphMemory:
     """The device's capacity, and the peak of each MindSpore graph."""
     recording = memory_recording(run, query.rank, "graph_memory")
-    return GraphMemory(rank=recording.rank, graphs=graphs_of(recording), **recording.rows("graph_memory")[0])
+    totals = recording.rows_as(GraphMemoryRow)[0]
+    return GraphMemory(rank=recording.rank, graphs=graphs_of(recording), **asdict(totals))
 
 
 @analyser("graph-memory/curve", needs=("graph_nodes",))
@@ -167,11 +170,11 @@ def memory_recording(run: RunData, rank: int | None, table: str = "graphs") -> R
 
 def graphs_of(recording: Recording) -> list[Graph]:
     graphs = []
-    for row in recording.rows("graphs"):
-        nodes = nodes_of(recording, row["graph"])
+    for row in recording.rows_as(GraphRow):
+        nodes = nodes_of(recording, row.graph)
         (peak,) = nodes.slice(int(ints(nodes["used_bytes"]).argmax()), 1).to_pylist()
         at_peak = {"peak_bytes": peak["used_bytes"], "peak_node": peak["node"], "peak_node_name": peak["name"]}
-        graphs.append(Graph(nodes=len(nodes), **row, **at_peak))
+        graphs.append(Graph(nodes=len(nodes), **asdict(row), **at_peak))
     return graphs
 
 
@@ -197,7 +200,7 @@ def chosen_node(recording: Recording, graph: int, wanted: int) -> GraphNode:
 
 
 def tensors_at(recording: Recording, graph: int, node: int) -> pa.Table:
-    known_at = next(row["tensors_known_at"] for row in recording.rows("graphs") if row["graph"] == graph)
+    known_at = next(row.tensors_known_at for row in recording.rows_as(GraphRow) if row.graph == graph)
     if known_at is not None and node not in known_at:
         raise NotRecordedError(
             f"The memory details of rank {recording.rank} list no tensors for node {node}. "

@@ -12,6 +12,7 @@ from tracelens.analysers.mindinsight.folders import Folder
 from tracelens.analysers.mindinsight.step_trace import step_phases
 from tracelens.analysers.mindinsight.traffic import LinkCost, costs_by_rank
 from tracelens.analysers.mindinsight.units import MEAN
+from tracelens.model.schemas.cluster import ReportedFlopsRow
 
 Key = TypeVar("Key")
 
@@ -80,10 +81,10 @@ def _outlier(values: Mapping[Key, float], direction: int) -> tuple[Key, dict[str
 
 def _reported_flops(folder: Folder, column: str, unit: float) -> dict[int, float]:
     return {
-        rank: row[column] / unit
+        rank: figure / unit
         for rank in folder.run.ranks
-        for row in folder.rows(rank, "reported_flops")
-        if row["name"] is None and row[column] is not None
+        for row in folder.rows(rank, ReportedFlopsRow)
+        if row.name is None and (figure := getattr(row, column)) is not None
     }
 
 
@@ -101,8 +102,8 @@ def _strategy(folder: Folder) -> dict[str, dict[str, float]]:
     rows = {rank: row for rank in folder.run.ranks if (row := stage_row(folder, rank, MEAN))}
 
     def percent(column: str, ranks: list[int]) -> float:
-        whole = sum(rows[rank]["computation_ns"] + rows[rank]["communication_alone_ns"] for rank in ranks)
-        return float(sum(rows[rank][column] or 0 for rank in ranks) / whole * 100) if whole else 0
+        whole = sum(rows[rank].computation_ns + rows[rank].communication_alone_ns for rank in ranks)
+        return float(sum(getattr(rows[rank], column) or 0 for rank in ranks) / whole * 100) if whole else 0
 
     def excess(name: str, value: float, **more: int) -> dict[str, dict[str, float]]:
         found = {"val": round(value, 2), "threshold": _COMMUNICATION_PERCENT, **more}

@@ -1,7 +1,8 @@
 """One step of every rank, in ms."""
 
 from dataclasses import dataclass
-from typing import Any
+
+from msgspec.structs import asdict
 
 from tracelens.analysers.mindinsight.folders import (
     FilterError,
@@ -12,6 +13,10 @@ from tracelens.analysers.mindinsight.step_trace import PHASES, step_phases
 from tracelens.analysers.mindinsight.units import MEAN, Listing
 from tracelens.analysers.phases import NO_PHASES, phases_of
 from tracelens.model.errors import NotRecordedError
+from tracelens.model.schemas.cluster import PlacementRow
+from tracelens.model.schemas.mindspore import (
+    StageTimesRow,
+)
 
 DATA_PARALLEL, MODEL_PARALLEL, PIPELINE_PARALLEL = "data-parallel", "model-parallel", "pipeline-parallel"
 _SPLIT = {
@@ -48,20 +53,20 @@ def parallel_mode(folder: Folder) -> str:
 
 def stage_of(folder: Folder, rank: int) -> int:
     """From 1."""
-    return next((row["stage"] or 0 for row in folder.rows(rank, "placement")), 0) + 1
+    return next((row.stage or 0 for row in folder.rows(rank, PlacementRow)), 0) + 1
 
 
-def stage_row(folder: Folder, rank: int, step: int) -> dict[str, Any]:
+def stage_row(folder: Folder, rank: int, step: int) -> StageTimesRow | None:
     """A file of one step has no mean row."""
-    rows = {row["step"] or MEAN: row for row in folder.rows(rank, "stage_times")}
-    return rows.get(step) or (rows[1] if step == MEAN and len(rows) == 1 else {})
+    rows = {row.step or MEAN: row for row in folder.rows(rank, StageTimesRow)}
+    return rows.get(step) or (rows.get(1) if step == MEAN and len(rows) == 1 else None)
 
 
 def step_of_ranks(folder: Folder, step: int, stage: int) -> StepOfRanks:
     """`stage` counts from 1; 0 is all stages."""
     if not (recordings := folder.of_each_rank("step_phases")):
         raise NotRecordedError(f"This run has no {NO_PHASES}")
-    stages = max((row["stages"] or 1 for rank in recordings for row in folder.rows(rank, "placement")), default=1)
+    stages = max((row.stages or 1 for rank in recordings for row in folder.rows(rank, PlacementRow)), default=1)
     if stage > stages:
         raise FilterError(f"There is no stage {stage}; the last is {stages}.")
     phases = {rank: found for rank, recording in recordings.items() if (found := step_phases(recording, step))}
@@ -71,7 +76,8 @@ def step_of_ranks(folder: Folder, step: int, stage: int) -> StepOfRanks:
     rows = []
     for rank, found in phases.items():
         if stage in (0, stage_of(folder, rank)):
-            times = dict(found) | stage_row(folder, rank, step)
+            split = stage_row(folder, rank, step)
+            times = dict(found) | (asdict(split) if split else {})
             rows.append({"rank_id": rank} | {title: times.get(column) for title, column in COLUMNS[mode].items()})
     steps = max(len(phases_of(recording, 0)) for recording in recordings.values())
     return StepOfRanks(mode, stages, steps, Listing(["rank_id", *COLUMNS[mode]], rows))

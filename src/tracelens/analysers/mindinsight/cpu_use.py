@@ -8,7 +8,9 @@ from pydantic import BaseModel, Field
 
 from tracelens.analysers.input_pipeline import NO_PIPELINE, batch_of_cpu_samples
 from tracelens.analysers.mindinsight.folders import FilterError, Folder
+from tracelens.model.columns import ints
 from tracelens.model.errors import NotRecordedError
+from tracelens.model.schemas.mindspore import CpuSamplingRow, CpuSeriesRow, PipelineOperatorRow
 
 
 class Series(BaseModel):
@@ -41,26 +43,26 @@ def cpu_utilisation(folder: Folder, rank: int, start: int, end: int | None) -> C
     recording = folder.recording(rank, "cpu_sampling")
     if not recording or not recording.has("host_queue"):
         raise NotRecordedError(f"Device {rank} has no CPU samples with batches among its {NO_PIPELINE}")
-    last = max(row["batch"] for row in recording.rows("host_queue"))
+    last = int(ints(recording.table("host_queue")["batch"]).max())
     end = last if end is None else end
     if start > min(end, last):
         raise FilterError(f"start_step is after end_step, or after the last step, {last}.")
     batches = batch_of_cpu_samples(recording)
     samples = np.flatnonzero((batches >= start) & (batches <= end)).tolist()
     groups: dict[Any, dict[str, Series]] = {"device": {}, "process": {}}
-    for row in recording.rows("cpu_series"):
-        key = row["operator"] if row["scope"] == "operator" else row["scope"]
-        groups.setdefault(key, {})[row["metric"]] = _series([row["values"][sample] for sample in samples])
+    for row in recording.rows_as(CpuSeriesRow):
+        key = row.operator if row.scope == "operator" else row.scope
+        groups.setdefault(key, {})[row.metric] = _series([row.values[sample] for sample in samples])
     device, process = groups.pop("device"), groups.pop("process")
-    workers = {row["operator"]: row["workers"] for row in recording.rows("pipeline_operators")}
+    workers = {row.operator: row.workers for row in recording.rows_as(PipelineOperatorRow)}
     totals: dict[str, int] = {}
     for metrics in groups.values():
         for name, series in metrics.items():
             totals[name] = totals.get(name, 0) + (series.avg_value or 0)
-    (sampling,) = recording.rows("cpu_sampling")
+    (sampling,) = recording.rows_as(CpuSamplingRow)
     return CpuUtilisation(
-        sampling_interval=sampling["interval_ns"] and sampling["interval_ns"] // 10**6,
-        cpu_processor_num=sampling["processors"],
+        sampling_interval=sampling.interval_ns and sampling.interval_ns // 10**6,
+        cpu_processor_num=sampling.processors,
         step_info=list(map(str, batches[samples].tolist())),
         step_total_num=last,
         device_info=device,

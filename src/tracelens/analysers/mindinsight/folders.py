@@ -8,8 +8,11 @@ from pydantic import TypeAdapter
 
 from tracelens.analysers.memo import per_run
 from tracelens.model.errors import NotFoundError, ParameterError
-from tracelens.model.schemas.mindspore import MINDSPORE_PROFILER
-from tracelens.store.reader import Recording, RunData
+from tracelens.model.schemas.mindspore import (
+    MINDSPORE_PROFILER,
+    DocumentRow,
+)
+from tracelens.store.reader import Recording, RowType, RunData
 
 USUAL_FOLDER = "profiler"
 
@@ -46,13 +49,13 @@ class Folder:
     def of_each_rank(self, table: str) -> dict[int, Recording]:
         return {rank: recording for rank in self.run.ranks if (recording := self.recording(rank, table))}
 
-    def rows(self, rank: int, table: str) -> list[dict[str, Any]]:
-        recording = self.recording(rank, table)
-        return recording.rows(table) if recording else []
+    def rows(self, rank: int, row_type: type[RowType]) -> list[RowType]:
+        recording = self.recording(rank, row_type.table_name)
+        return recording.rows_as(row_type) if recording else []
 
     def document(self, rank: int, name: str) -> Any:
         """One of MindSpore's small JSON files, or None."""
-        texts = [row["json"] for row in self.rows(rank, "documents") if row["name"] == name]
+        texts = [row.json for row in self.rows(rank, DocumentRow) if row.name == name]
         return _ANY.validate_json(texts[0]) if texts else None
 
     def fact(self, name: str) -> str:

@@ -18,6 +18,7 @@ from tracelens.analysers.mindinsight.folders import Folder
 from tracelens.analysers.mindinsight.units import GIB, gib
 from tracelens.analysers.rows import device_of
 from tracelens.model.errors import NotRecordedError
+from tracelens.model.schemas.mindspore import GraphMemoryRow, ReportedOperatorRow
 from tracelens.store.reader import Recording
 
 
@@ -83,7 +84,7 @@ class RankPeak(BaseModel):
 def memory_use(folder: Folder, rank: int) -> GraphMemoryUse:
     if totals := _totals(folder, rank):
         return GraphMemoryUse(summary=totals)
-    if any(row["listing"] == "cpu_type" for row in folder.rows(rank, "reported_operators")):
+    if any(row.listing == "cpu_type" for row in folder.rows(rank, ReportedOperatorRow)):
         return GraphMemoryUse(is_heterogeneous=True)
     raise NotRecordedError(f"Device {rank} has no {NO_GRAPH_MEMORY}")
 
@@ -98,13 +99,13 @@ def peaks_of_ranks(folder: Folder) -> list[RankPeak]:
 
 
 def _totals(folder: Folder, rank: int) -> Totals | None:
-    for row in folder.rows(rank, "graph_memory"):
+    for row in folder.rows(rank, GraphMemoryRow):
         return Totals(
-            capacity=gib(row["capacity_bytes"]),
-            allocations=row["tensors"],
-            deallocations=row["tensors"],
-            peak_mem=gib(row["peak_bytes"]),
-            static_mem=gib(row["static_bytes"]),
+            capacity=gib(row.capacity_bytes),
+            allocations=row.tensors,
+            deallocations=row.tensors,
+            peak_mem=gib(row.peak_bytes),
+            static_mem=gib(row.static_bytes),
         )
     if not folder.recordings(rank, "memory_peaks"):
         return None

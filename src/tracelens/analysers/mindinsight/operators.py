@@ -5,6 +5,7 @@ import json
 from tracelens.analysers.mindinsight.folders import Folder
 from tracelens.analysers.mindinsight.listings import Row, operator_listing
 from tracelens.analysers.mindinsight.units import NO_VALUE, Listing
+from tracelens.model.schemas.mindspore import UnitFlopsRow
 
 _FLOPS = {
     f"{title} {unit})": f"{unit}_{figure}"
@@ -85,12 +86,16 @@ def _figures(row: Row, everything_ns: int) -> Row:
 
 def _add_flops(folder: Folder, rank: int, rows: list[Row]) -> None:
     """A file that does not tell the units apart has its figures in the cube's columns."""
-    known = {(row["name"], row["unit"] or "cube"): row for row in folder.rows(rank, "unit_flops")}
+    known = {(row.name, row.unit or "cube"): row for row in folder.rows(rank, UnitFlopsRow)}
     for row in rows:
         for unit in ("cube", "vector"):
-            found = known.get((row["name"], unit), {})
-            for field, column, scale in (("amount", "flops", 1e6), ("rate", "flops_per_s", 1e9)):
-                row[f"{unit}_{field}"] = NO_VALUE if found.get(column) is None else _rounded(found[column] / scale)
+            found = known.get((row["name"], unit))
+            figures = {
+                "amount": (found.flops if found else None, 1e6),
+                "rate": (found.flops_per_s if found else None, 1e9),
+            }
+            for field, (figure, scale) in figures.items():
+                row[f"{unit}_{field}"] = NO_VALUE if figure is None else _rounded(figure / scale)
 
 
 def _rounded(value: float) -> float:

@@ -9,6 +9,7 @@ from tracelens.analysers.mindinsight.folders import Folder
 from tracelens.analysers.mindinsight.queues import pipeline_of
 from tracelens.analysers.mindinsight.units import Listing
 from tracelens.model.errors import NotRecordedError
+from tracelens.model.schemas.mindspore import PipelineOperatorRow
 
 
 class OperatorName(BaseModel):
@@ -48,17 +49,17 @@ def pipeline_table(folder: Folder, rank: int) -> Listing:
     pipeline = pipeline_of(folder, rank)
     if not pipeline or not pipeline.operators:
         raise NotRecordedError(f"Device {rank} has no {NO_PIPELINE}")
-    stored = {row["operator"]: row for row in folder.rows(rank, "pipeline_operators")}
+    stored = {row.operator: row for row in folder.rows(rank, PipelineOperatorRow)}
     rows: list[dict[str, Any]] = [
         {
             "op_id": operator.id,
             "op_type": operator.type,
             "num_workers": operator.workers,
-            "output_queue_size": row["queue_fills"],
+            "output_queue_size": row.queue_fills,
             "output_queue_average_size": operator.queue.mean_fill if operator.queue else None,
-            "output_queue_length": row["queue_capacity"],
+            "output_queue_length": row.queue_capacity,
             "output_queue_usage_rate": (operator.queue and operator.queue.use) or 0.0,
-            "sample_interval": row["sample_interval_ns"] and row["sample_interval_ns"] // 10**6,
+            "sample_interval": row.sample_interval_ns and row.sample_interval_ns // 10**6,
             "parent_id": operator.parent,
             "children_id": operator.children or None,
         }

@@ -1,10 +1,8 @@
 """What ranks and links spent on communication in one step, or on average: ms, kB and kB/s."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any
 
 from tracelens.analysers.cluster.links import links_in_step, links_of
 from tracelens.analysers.mindinsight.folders import (
@@ -14,7 +12,11 @@ from tracelens.analysers.mindinsight.folders import (
 from tracelens.analysers.mindinsight.units import MEAN
 from tracelens.analysers.ordering import ordered
 from tracelens.model.columns import ints
-from tracelens.store.reader import Recording
+from tracelens.model.schemas.mindspore import (
+    ReportedCommunicationRow,
+    ReportedLinkRow,
+)
+from tracelens.store.reader import Recording, RowType
 
 _UNKNOWN_END = "?"
 
@@ -83,18 +85,18 @@ def costs_by_rank(folder: Folder, step: int, *, with_operators: bool) -> dict[in
 
 
 def _reported(recording: Recording, step: int, ranks: dict[int, int] | None, with_operators: bool) -> Costs:
-    def rows(name: str) -> Iterator[dict[str, Any]]:
-        table = recording.table(name)
+    def rows(row_type: type[RowType]) -> list[RowType]:
+        table = recording.table(row_type.table_name)
         table = table.filter(ints(table["step"], MEAN) == step)
-        yield from (table if with_operators else table.filter(table["operator"].is_null())).to_pylist()
+        table = table if with_operators else table.filter(table["operator"].is_null())
+        return [row_type(**row) for row in table.to_pylist()]
 
-    costs = {row["operator"]: Cost(row["transit_ns"], row["wait_ns"]) for row in rows("reported_communication")}
-    for row in rows("reported_links"):
-        ends = [row[end] if ranks is None else ranks.get(row[end]) for end in ("src", "dst")]
-        if row["src"] == row["dst"]:
+    costs = {row.operator: Cost(row.transit_ns, row.wait_ns) for row in rows(ReportedCommunicationRow)}
+    for row in rows(ReportedLinkRow):
+        ends = [end if ranks is None else ranks.get(end) for end in (row.src, row.dst)]
+        if row.src == row.dst:
             ends = [recording.rank] * 2
-        link = LinkCost(ends[0], ends[1], row["transport"], row["bytes"], row["time_ns"], row["wait_ns"])
-        costs[row["operator"]].links.append(link)
+        costs[row.operator].links.append(LinkCost(ends[0], ends[1], row.transport, row.bytes, row.time_ns, row.wait_ns))
     return costs
 
 
@@ -117,7 +119,10 @@ def _ranks_at(folder: Folder) -> dict[int, dict[int, int]]:
 
 
 def _timed(recordings: list[Recording], step: int) -> Costs:
-    calls = [row for recording in recordings for row in recording.rows("collectives") if step in (MEAN, row["step"])]
+    tables = [recording.table("collectives") for recording in recordings]
+    calls = [
+        row for table in tables for row in table.filter((ints(table["step"]) == step) | (step == MEAN)).to_pylist()
+    ]
     steps = len({call["step"] for call in calls})
     costs: Costs = {}
     for call in calls:

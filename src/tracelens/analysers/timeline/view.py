@@ -13,6 +13,7 @@ from tracelens.model.errors import NotFoundError, NotRecordedError
 from tracelens.model.queries import Index, RankQuery
 from tracelens.model.schemas.mindspore import SCOPE_PROCESS
 from tracelens.model.tables import KindLabel
+from tracelens.model.vocabulary.places import Lane
 from tracelens.store.reader import Recording, RunData
 
 _LEVEL = re.compile(r"[0-9]{1,4}").fullmatch
@@ -73,12 +74,12 @@ class Timeline:
             return 0, 0
         return info.start_ns - self.origin_ns, info.end_ns - self.origin_ns
 
+    def lanes(self) -> list[Lane]:
+        return [Lane(**{field: text or "" for field, text in row.items()}) for row in self.recording.rows("lanes")]
+
     def scope_levels(self) -> Ints:
         """For each lane, the depth of the name scopes that it shows, or -1."""
-        lanes = self.recording.rows("lanes")
-        levels = [
-            lane["tid"] if lane["process"] == SCOPE_PROCESS and _LEVEL(lane["tid"] or "") else -1 for lane in lanes
-        ]
+        levels = [lane.tid if lane.process == SCOPE_PROCESS and _LEVEL(lane.tid) else "-1" for lane in self.lanes()]
         return np.array(list(map(int, levels)), np.int64)
 
     def shown_lanes(self, query: ScopedQuery) -> Mask:

@@ -8,7 +8,13 @@ from pydantic import BaseModel, Field
 
 from tracelens.analysers.memo import per_run
 from tracelens.model.errors import NotRecordedError
-from tracelens.model.schemas.training import INFERENCE_FIGURES, MINDSPORE_EXPLAIN
+from tracelens.model.schemas.training import (
+    INFERENCE_FIGURES,
+    MINDSPORE_EXPLAIN,
+    ExplainLayerRow,
+    ExplainMapRow,
+    ExplainNameRow,
+)
 from tracelens.model.tensors import Number
 from tracelens.store.reader import Recording, RunData
 
@@ -78,28 +84,27 @@ def explained(run: RunData) -> Explained:
     """Remembered, since a page of samples is followed by a request for each of its pictures."""
     recording = explain_recording(run)
     recording.open_bytes += _MERGED_BYTES_PER_ROW * sum(recording.info.table_rows.values())
-    names = recording.rows("explain_names")
+    names = recording.rows_as(ExplainNameRow)
     labels, explainers, metrics = (
-        list(dict.fromkeys(row["name"] for row in names if row["kind"] == kind))
-        for kind in ("label", "explainer", "metric")
+        list(dict.fromkeys(row.name for row in names if row.kind == kind)) for kind in ("label", "explainer", "metric")
     )
     job = Explained(labels, explainers, metrics)
     records: dict[int, dict[str, Any]] = {}
-    for row in recording.rows("explain_samples"):
-        records.setdefault(row["sample"], row).update({name: cell for name, cell in row.items() if cell})
+    for written in recording.rows("explain_samples"):
+        records.setdefault(written["sample"], written).update({name: cell for name, cell in written.items() if cell})
     for number, record in records.items():
         if record["image"]:
             job.samples[number] = Sample(id=number, path=record["image"], inferences=_inferences(job, record))
     inferences = {(sample.id, each.label_id): each for sample in job.samples.values() for each in sample.inferences}
-    maps = {(row["sample"], row["label"], row["explainer"]): row["image"] for row in recording.rows("explain_maps")}
+    maps = {(row.sample, row.label, row.explainer): row.image for row in recording.rows_as(ExplainMapRow)}
     job.paths = {*maps.values(), *(sample.path for sample in job.samples.values())}
     for (sample, label, explainer), path in maps.items():
         if inference := inferences.get((sample, label)):
             inference.saliency_maps.append(SaliencyMap(explainer=explainer, path=path))
-    for row in recording.rows("explain_layers"):
-        if inference := inferences.get((row["sample"], row["label"])):
-            layer = OcclusionLayer(confidence=row["confidence"], boxes=_boxes(row["boxes"]), mask=row["mask"])
-            inference.occlusion_layers[row["layer"] :] = [layer]
+    for row in recording.rows_as(ExplainLayerRow):
+        if inference := inferences.get((row.sample, row.label)):
+            layer = OcclusionLayer(confidence=row.confidence, boxes=_boxes(row.boxes), mask=row.mask)
+            inference.occlusion_layers[row.layer :] = [layer]
     return job
 
 

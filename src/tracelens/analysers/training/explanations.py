@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from typing import Literal
 
+from msgspec.structs import asdict
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
@@ -11,6 +12,7 @@ from tracelens.analysers.ordering import ordered
 from tracelens.analysers.training.explained import MIN_CONFIDENCE, PredictionType, Sample, explain_recording, explained
 from tracelens.model.errors import ParameterError
 from tracelens.model.queries import Order, Page, PageQuery, Query, SearchText
+from tracelens.model.schemas.training import ExplainScoreRow
 from tracelens.model.tensors import Number
 from tracelens.store.reader import RunData
 
@@ -117,9 +119,9 @@ def explanation_scores(run: RunData, query: PageQuery) -> Page[Score]:
 
 def scores_of(run: RunData) -> list[Score]:
     job = explained(run)
-    newest = {(row["explainer"], row["metric"]): row for row in explain_recording(run).rows("explain_scores")}
+    newest = {(row.explainer, row.metric): row for row in explain_recording(run).rows_as(ExplainScoreRow)}
     return [
-        Score(**row, by_label={job.label(number): score for number, score in enumerate(row["label_scores"])})
+        Score(**asdict(row), by_label={job.label(number): score for number, score in enumerate(row.label_scores)})
         for row in newest.values()
     ]
 

@@ -11,7 +11,7 @@ from tracelens.analysers.base import analyser
 from tracelens.analysers.training.series import all_series, oldest_first
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.queries import Query
-from tracelens.model.schemas.training import MINDSPORE_LINEAGE, TENSORBOARD
+from tracelens.model.schemas.training import MINDSPORE_LINEAGE, TENSORBOARD, LineageRow
 from tracelens.model.tensors import Number, json_number
 from tracelens.store.reader import RunData
 
@@ -68,11 +68,11 @@ def lineage_of(run: RunData) -> Lineage | None:
     """Files are merged oldest first. One that describes a training starts afresh; an evaluation adds to it."""
     parts: dict[str, dict[str, Any]] = {}
     for recording in oldest_first([each for each in run.recordings if each.has("lineage")]):
-        rows = recording.rows("lineage")
-        if any(row["part"] in ("train", "dataset") for row in rows):
+        rows = recording.rows_as(LineageRow)
+        if any(row.part in ("train", "dataset") for row in rows):
             parts = {part: values for part, values in parts.items() if part in ("hparams", "metric_tag")}
         for row in rows:
-            parts.setdefault(row["part"], {})[row["name"]] = json.loads(row["json"])
+            parts.setdefault(row.part, {})[row.name] = json.loads(row.json)
     if not parts.keys() - {"metric_tag"}:
         return None
     hparams = parts.get("hparams", {})

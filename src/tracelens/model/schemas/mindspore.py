@@ -82,6 +82,17 @@ class ReportedLinkRow(Row, kw_only=True):
     wait_ns: int | None
 
 
+class StageTimesRow(Row, kw_only=True):
+    table_name = "stage_times"
+
+    step: int | None = None  # null for the file's own mean
+    computation_ns: int  # includes idle time
+    communication_alone_ns: int
+    stage_ns: int | None = None
+    receive_alone_ns: int | None = None
+    collective_alone_ns: int | None = None
+
+
 class GraphMemoryRow(Row, kw_only=True):
     """One row. Static memory is summed over the graphs."""
 
@@ -177,6 +188,7 @@ COLUMNS: TableColumns = {
     "documents": DocumentRow.columns(),
     "reported_communication": ReportedCommunicationRow.columns(),
     "reported_links": ReportedLinkRow.columns(),
+    "stage_times": StageTimesRow.columns(),
     "graph_memory": GraphMemoryRow.columns(),
     "graphs": GraphRow.columns(),
     "graph_nodes": GraphNodeRow.columns(),
@@ -189,15 +201,6 @@ COLUMNS: TableColumns = {
     # The step trace's own mean of steps 2..n, which may cover steps that the file lacks. It starts at 0.
     "mean_step_phases": {"duration_ns": INT, "interval_ns": INT, "forward_backward_ns": INT, "tail_ns": INT},
     "mean_step_segments": {"name": TEXT, "start_ns": INT, "duration_ns": INT},
-    # A null `step` is the file's own mean. `computation_ns` includes idle time.
-    "stage_times": {
-        "step": INT,
-        "computation_ns": INT,
-        "communication_alone_ns": INT,
-        "stage_ns": INT,
-        "receive_alone_ns": INT,
-        "collective_alone_ns": INT,
-    },
     # The queue from which the host hands batches on. `time_ns` is on the host's monotonic clock.
     "host_queue": {"batch": INT, "capacity": INT, "fill": INT, "time_ns": INT},
     # `part` is get, push or total.

@@ -1,7 +1,10 @@
 """Training summaries. Rows are in the order of their file, and only ever added: analysers settle which ones count."""
 
+from typing import Annotated
+
 import pyarrow as pa
 
+from tracelens.model.rows import JsonText, Row, UniqueText
 from tracelens.model.schemas.types import FLOAT, INT, TEXT, TableColumns
 
 MINDSPORE_SUMMARY = "mindspore-summary"
@@ -15,6 +18,51 @@ _FLOATS = pa.large_list(FLOAT)
 _LOGGED = {"tag": TEXT, "step": INT, "wall_time_s": FLOAT}
 # Of a sample's true labels, and of its predicted ones.
 INFERENCE_FIGURES = ("confidence", "deviation", "low", "high")
+
+
+class LineageRow(Row, kw_only=True):
+    table_name = "lineage"
+
+    part: str  # train, evaluation, dataset, metric, user, hparams, or metric_tag: a scalar that is a metric
+    name: str
+    json: JsonText
+
+
+class ExplainNameRow(Row, kw_only=True):
+    table_name = "explain_names"
+
+    kind: str  # label, explainer or metric. A label's number is its place among the distinct ones
+    name: str
+
+
+class ExplainMapRow(Row, kw_only=True):
+    table_name = "explain_maps"
+
+    sample: int
+    label: int
+    explainer: str
+    image: UniqueText
+
+
+class ExplainLayerRow(Row, kw_only=True):
+    table_name = "explain_layers"
+
+    sample: int
+    label: int
+    layer: int
+    mask: str
+    confidence: float
+    boxes: Annotated[list[int], _INTS]  # repeats x, y, width and height
+
+
+class ExplainScoreRow(Row, kw_only=True):
+    table_name = "explain_scores"
+
+    explainer: str
+    metric: str
+    score: float | None
+    label_scores: Annotated[list[float], _FLOATS]
+
 
 COLUMNS: TableColumns = {
     "scalars": {**_LOGGED, "value": FLOAT},
@@ -38,10 +86,6 @@ COLUMNS: TableColumns = {
     "texts": {**_LOGGED, "text": pa.large_string()},
     # The writer declared that what older files logged from this step on is void.
     "restarts": {"step": INT},
-    # `part` is train, evaluation, dataset, metric, user, hparams, or metric_tag, which names a scalar that is a metric.
-    "lineage": {"part": TEXT, "name": TEXT, "json": pa.large_string()},
-    # `kind` is label, explainer or metric. A label's number is its place among the distinct ones.
-    "explain_names": {"kind": TEXT, "name": TEXT},
     # A row for each record about a sample, with what that record says. `image` is a locator.
     "explain_samples": {
         "sample": INT,
@@ -50,10 +94,10 @@ COLUMNS: TableColumns = {
         "predicted_labels": _INTS,
         **{f"{side}_{figure}": _FLOATS for side in ("true", "predicted") for figure in INFERENCE_FIGURES},
     },
-    "explain_maps": {"sample": INT, "label": INT, "explainer": TEXT, "image": pa.string()},
-    # `boxes` repeats x, y, width and height.
-    "explain_layers": {"sample": INT, "label": INT, "layer": INT, "mask": TEXT, "confidence": FLOAT, "boxes": _INTS},
-    "explain_scores": {"explainer": TEXT, "metric": TEXT, "score": FLOAT, "label_scores": _FLOATS},
     # A row for each line of a mint file. An empty cell is NaN.
     "chart_rows": {"values": _FLOATS},
+    **{
+        row.table_name: row.columns()
+        for row in (LineageRow, ExplainNameRow, ExplainMapRow, ExplainLayerRow, ExplainScoreRow)
+    },
 }
