@@ -39,7 +39,18 @@ def tabs(page):
 
 def test_a_finding_leads_to_its_evidence(visitor, ask):
     page = visitor.open(f"runs/{SLOW}")
-    assert tabs(page) == ["Overview", "Timeline", "Kernels", "Operators", "FLOPs", "Memory", "Cluster"]
+    assert tabs(page) == [
+        "Overview",
+        "Timeline",
+        "Idle time",
+        "Attribution",
+        "Kernels",
+        "Operators",
+        "FLOPs",
+        "Roofline",
+        "Memory",
+        "Cluster",
+    ]
     expect(page.locator(".panel").first).to_contain_text("Rank 2 is busier than")
     time = ask(f"runs/{SLOW}/ranks")["items"][2]["device_time"]
     assert visitor.rows("Device time of each rank")[2][2] == f"{time['compute_ns'] / time['window_ns']:.1%}"

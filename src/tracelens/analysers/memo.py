@@ -26,3 +26,21 @@ def per_run(function: Callable[[RunData], Answer]) -> Callable[[RunData], Answer
         return answers[run]
 
     return remembering
+
+
+def per_rank(function: Callable[[RunData, int], Answer]) -> Callable[[RunData, int], Answer]:
+    """`per_run` for an answer that is as large as a rank's events. Only the last rank asked about is remembered."""
+    remembered: Callable[[RunData], tuple[threading.RLock, dict[int, Answer]]] = per_run(
+        lambda run: (threading.RLock(), {})
+    )
+
+    @functools.wraps(function)
+    def remembering(run: RunData, rank: int) -> Answer:
+        lock, answers = remembered(run)
+        with lock:
+            if rank not in answers:
+                answers.clear()
+                answers[rank] = function(run, rank)
+            return answers[rank]
+
+    return remembering

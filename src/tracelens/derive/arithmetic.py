@@ -12,27 +12,29 @@ from tracelens.derive.derivation import Derivation
 from tracelens.derive.formulas import Call, arithmetic_of, family_of, is_countable
 from tracelens.derive.span_tree import SpanTree
 from tracelens.model.columns import UNKNOWN, Groups, Ints, codes, ints, nullable, where_text, whole, words
+from tracelens.model.shapes import largest, precision_of, tensors_of
 from tracelens.model.tables import Columns, Kind
-from tracelens.model.vocabulary.host import is_step_mark, is_torch_operator
+from tracelens.model.vocabulary.categories import category_of_kernel, category_of_operator, is_tf32_kernel
+from tracelens.model.vocabulary.host import is_library_operator, is_step_mark
 
 _CALL_CELLS = [field.name for field in fields(Call)]
 
 
 def of_kernels(tables: Derivation) -> None:
     kernels = tables["kernels"]
-    chosen = where_text(kernels["type"], lambda name: is_countable(name) and not is_torch_operator(name))
+    chosen = where_text(kernels["type"], lambda name: is_countable(name) and not is_library_operator(name))
     chosen |= pc.greater(kernels["counted_flops"], 0).fill_null(False).to_numpy()
     if not chosen.any():
         return
     kept = [
         name
-        for name in ("name", "type", "counted_flops", "memory_bound", "duration_ns", *_CALL_CELLS)
+        for name in ("name", "type", "counted_flops", "memory_bound", "step", "start_ns", "duration_ns", *_CALL_CELLS)
         if name in kernels.schema.names
     ]
     calls = kernels.select(kept).filter(chosen)
     scopes = pa.array([name.rpartition("/")[0] or None for name in words(calls["name"])], pa.string())
     calls = calls.append_column("scope", scopes.dictionary_encode().take(whole(calls["name"]).indices))
-    tables["arithmetic"] = _grouped(calls, ints(calls["duration_ns"]))
+    tables["arithmetic"] = _grouped(tables, calls, ints(calls["duration_ns"]))
 
 
 def of_operators(tables: Derivation) -> None:
@@ -40,21 +42,21 @@ def of_operators(tables: Derivation) -> None:
     if "input_shapes" not in spans.column_names:
         return
     kinds = ints(spans["kind"])
-    countable = where_text(spans["name"], lambda name: is_torch_operator(name) and is_countable(name))
+    countable = where_text(spans["name"], lambda name: is_library_operator(name) and is_countable(name))
     countable &= (kinds == Kind.OPERATOR) & (codes(spans["input_shapes"]) >= 0)
     rows = np.flatnonzero(countable)
     # A convolution or batched product may call matrix products: only the outermost counts.
     rows = rows[tree.innermost(tree.parent[rows], countable) < 0]
     if not len(rows):
         return
-    calls = spans.select([name for name in ("name", *_CALL_CELLS) if name in spans.column_names]).take(rows)
+    calls = spans.select([name for name in ("name", "start_ns", *_CALL_CELLS) if name in spans.column_names]).take(rows)
     calls = calls.append_column("type", calls["name"]).append_column("scope", _scopes(spans, tree, rows))
     if "kernels" in tables:
         launched_ns = tables.launched_ns[rows]
         times = np.where(launched_ns > 0, launched_ns, UNKNOWN)
     else:
         times = ints(spans["duration_ns"])[rows]
-    tables["arithmetic"] = _grouped(calls, times)
+    tables["arithmetic"] = _grouped(tables, calls, times)
 
 
 def _scopes(spans: pa.Table, tree: SpanTree, rows: Ints) -> pa.Array:
@@ -71,24 +73,25 @@ def _scopes(spans: pa.Table, tree: SpanTree, rows: Ints) -> pa.Array:
     return pa.array(map(paths.get, tree.innermost(rows, is_scope).tolist()), pa.string()).dictionary_encode()
 
 
-def _grouped(calls: pa.Table, times: Ints) -> Columns:
+def _grouped(tables: Derivation, calls: pa.Table, times: Ints) -> Columns:
     keys = [name for name in ("name", "type", "scope", *_CALL_CELLS) if name in calls.column_names]
     untimed = times == UNKNOWN
     groups = Groups.by(*(codes(calls[name]) for name in keys), untimed.view(np.int8))
     samples = {name: calls[name].take(groups.sample_row).cast(pa.string()).to_pylist() for name in keys}
     cells = zip(*(samples.get(name, [""] * len(groups)) for name in _CALL_CELLS), strict=True)
     of_call = cache(arithmetic_of)
-    found = [
-        of_call(operator, Call(*(cell or "" for cell in call)))
-        for operator, call in zip(samples["type"], cells, strict=True)
-    ]
+    calls_of_groups = [Call(*(cell or "" for cell in call)) for call in cells]
+    found = list(map(of_call, samples["type"], calls_of_groups))
+    families = list(map(family_of, samples["type"]))
     counted = np.zeros(len(groups))
     if "counted_flops" in calls.column_names:
         counted += np.bincount(groups.of_row, calls["counted_flops"].fill_null(0).to_numpy(), len(groups))
     columns: dict[str, Any] = {
         **{name: samples[name] for name in ("name", "type", "scope", "input_shapes")},
-        "family": list(map(family_of, samples["type"])),
+        "family": families,
+        "precision": _precisions(tables["kernels"], families, calls_of_groups),
         "count": groups.count(),
+        "count_in_steps": _count_in_steps(tables["step_marks"], calls, groups),
         "time_ns": nullable(np.where(untimed[groups.sample_row], UNKNOWN, groups.sum(np.maximum(times, 0)))),
         "shape_flops": pa.array([item and item.flops for item in found], pa.int64()),
         "counted_flops": pa.array(counted, mask=~((counted > 0) & np.isfinite(counted))),
@@ -101,3 +104,29 @@ def _grouped(calls: pa.Table, times: Ints) -> Columns:
     # Calls without a count stay, so that their family is unknown instead of 0; but only beside some that have one.
     has_counts = any(found) or columns["counted_flops"].null_count < len(groups)
     return columns if has_counts else {}
+
+
+def _precisions(kernels: pa.Table, families: list[str | None], calls: list[Call]) -> list[str | None]:
+    """That of each call's largest input. PyTorch allows tf32 for a whole family at once, which its kernels show."""
+    inputs = (tensors_of(call.input_shapes, call.input_types) for call in calls)
+    given = [precision_of(largest(tensors).type) if tensors else None for tensors in inputs]
+    in_tf32 = set()
+    if "fp32" in given:
+        rounding = kernels.select(["name", "type"]).filter(where_text(kernels["name"], is_tf32_kernel))
+        rounding = rounding.take(Groups.by(codes(rounding["name"]), codes(rounding["type"])).sample_row)
+        for name, operator in zip(rounding["name"].to_pylist(), rounding["type"].to_pylist(), strict=True):
+            in_tf32.add(category_of_operator(operator or "") or category_of_kernel(name))
+    rounds = [family is not None and family in in_tf32 for family in families]
+    return ["tf32" if precision == "fp32" and rounds[row] else precision for row, precision in enumerate(given)]
+
+
+def _count_in_steps(marks: pa.Table, calls: pa.Table, groups: Groups) -> pa.Array:
+    if not len(marks):
+        return pa.nulls(len(groups), pa.int64())
+    opens = ints(marks["start_ns"])
+    starts = ints(calls["start_ns"])
+    in_steps = (starts >= opens.min()) & (starts <= (opens + ints(marks["duration_ns"])).max())
+    if "step" in calls.column_names:
+        # A kernel may run after the mark of the step that launched it.
+        in_steps |= ints(calls["step"]) != UNKNOWN
+    return pa.array(groups.sum(in_steps.astype(np.int64)))

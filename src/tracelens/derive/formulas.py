@@ -1,21 +1,15 @@
 """Floating-point operations of one call, from its shapes. A multiply and an add count as two."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-Shape = tuple[int, ...]
+from tracelens.model.shapes import Shape, bytes_moved, tensors_of
+from tracelens.model.vocabulary.attention import CAUSAL_FLAG_AT, has_length_before_heads, is_attention_backward
 
 _ATTENTION_BACKWARD = 2.5
-_BYTES_BY_NAME = {
-    **dict.fromkeys(("double", "long", "longint", "complexfloat"), 8),
-    **dict.fromkeys(("float", "int"), 4),
-    **dict.fromkeys(("half", "short", "shortint"), 2),
-    **dict.fromkeys(("bool", "byte", "char", "signedchar", "unsignedchar"), 1),
-}
 
 
 @dataclass(frozen=True)
@@ -52,12 +46,6 @@ Formula = Callable[[Call], tuple[int, int]]
 
 
 @lru_cache(maxsize=256)
-def element_bytes(type_name: str) -> int | None:
-    name = re.sub(r"c10::|dt_|[\s_]", "", type_name.lower())
-    bits = re.match(r"[a-z]+(128|64|32|16|8)", name)
-    return int(bits[1]) // 8 if bits else _BYTES_BY_NAME.get(name)
-
-
 def is_countable(operator: str) -> bool:
     return operator in _FORMULAS
 
@@ -75,8 +63,7 @@ def arithmetic_of(operator: str, call: Call) -> Arithmetic | None:
         return None
     if not 0 <= flops < 2**63:
         return None
-    moved = _bytes_moved(call, results)
-    return Arithmetic(flops, moved if moved is not None and 0 < moved < 2**63 else None)
+    return Arithmetic(flops, bytes_moved(tensors_of(call.input_shapes, call.input_types), results))
 
 
 def _shape(text: str) -> Shape:
@@ -84,17 +71,6 @@ def _shape(text: str) -> Shape:
     if min(shape) < 0:
         raise ValueError("a dynamic size")
     return shape
-
-
-def _bytes_moved(call: Call, results: int) -> int | None:
-    total, widths = 0, []
-    for shape, type_name in zip(call.input_shapes.split(";"), call.input_types.split(";"), strict=False):
-        if re.fullmatch(r"\d+(,\d+)*", shape):
-            if (width := element_bytes(type_name)) is None:
-                return None
-            total += width * prod(_shape(shape))
-            widths.append((prod(_shape(shape)), width))
-    return total + results * max(widths)[1] if widths else None
 
 
 def _torch_product(first: int) -> Formula:
@@ -125,10 +101,24 @@ def _torch_convolution_backward(call: Call) -> tuple[int, int]:
     return one_pass * (wanted[0] + wanted[1]), prod(data) * wanted[0] + prod(weight) * wanted[1]
 
 
-def _torch_attention(first: int, factor: float) -> Formula:
+def _torch_attention(operator: str) -> Formula:
+    # The backward pass takes the gradient first.
+    first, factor = (1, _ATTENTION_BACKWARD) if is_attention_backward(operator) else (0, 1)
+
     def formula(call: Call) -> tuple[int, int]:
         query, key, value = (call.input(first + position) for position in range(3))
-        return int(factor * 2) * prod(query[:-1]) * key[-2] * (query[-1] + value[-1]), prod(query)
+        masked = 0.5
+        if has_length_before_heads(operator):
+            # Sequences that are packed into three axes have no recorded lengths, and fail here.
+            _, key_length, _, _ = key
+            # FlashAttention aligns a short query with the end of the keys, so that little is masked.
+            masked *= min(query[1] / key_length, 1)
+        else:
+            key_length = key[-2]
+        is_causal = call.input_values.split(";")[CAUSAL_FLAG_AT[operator] :][:1] == ["True"]
+        dense = int(factor * 2) * prod(query[:-1]) * key_length * (query[-1] + value[-1])
+        results = prod(query) + prod(key) + prod(value) if first else prod(query[:-1]) * value[-1]
+        return dense - round(dense * masked) if is_causal else dense, results
 
     return formula
 
@@ -186,10 +176,6 @@ def _ascend_attention_backward(call: Call) -> tuple[int, int]:
     return int(_ascend_attention(call, statistics[0]) * _ATTENTION_BACKWARD), 3 * prod(call.input(0))
 
 
-_TORCH_ATTENTION = [
-    f"aten::_scaled_dot_product_{kernel}"
-    for kernel in ("flash_attention", "flash_attention_for_cpu", "efficient_attention", "cudnn_attention")
-]
 _FORMULAS: dict[str, tuple[str, Formula]] = {
     **{f"aten::{name}": ("matmul", _torch_product(0)) for name in ("mm", "bmm", "mv", "dot", "_scaled_mm", "_int_mm")},
     **{
@@ -198,8 +184,7 @@ _FORMULAS: dict[str, tuple[str, Formula]] = {
     },
     "aten::convolution": ("convolution", _torch_convolution),
     "aten::convolution_backward": ("convolution", _torch_convolution_backward),
-    **dict.fromkeys(_TORCH_ATTENTION, ("attention", _torch_attention(0, 1))),
-    **{f"{name}_backward": ("attention", _torch_attention(1, _ATTENTION_BACKWARD)) for name in _TORCH_ATTENTION},
+    **{name: ("attention", _torch_attention(name)) for name in CAUSAL_FLAG_AT},
     **{
         f"{name}{version}": ("matmul", _ascend_product)
         for name in ("MatMul", "BatchMatMul")

@@ -7,25 +7,16 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
-from tracelens.analysers.cluster.flops import (
-    NO_FLOPS,
-    PeakQuery,
-    flops_by_rank,
-    flops_in,
-    has_count,
-    peak_of,
-    reported_rows,
-    tflops_per_s,
-)
+from tracelens.analysers.cluster.flops import NO_FLOPS, BothPeaksQuery, flops_by_rank, reported_rows
 from tracelens.analysers.ordering import sorted_page
-from tracelens.analysers.rows import rows_of
+from tracelens.analysers.roofline.counted import arithmetic_rows, bytes_in, flops_in, has_count, tflops_per_s
+from tracelens.analysers.roofline.peaks import Bound, Peaks, peaks_of
 from tracelens.model.answers.report import Method
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.queries import Order, Page, PageQuery, RankQuery, SearchText
-from tracelens.model.schemas.cluster import ArithmeticRow
 from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.model.vocabulary.kernels import kernel_type
-from tracelens.store.reader import Recording, RunData
+from tracelens.store.reader import RunData
 
 
 class FlopGroup(BaseModel):
@@ -49,11 +40,10 @@ class FlopGroups(Page[FlopGroup]):
     ridge_flops_per_byte: float | None = Field(description="Work below it is memory-bound: peak rate / peak bandwidth.")
 
 
-class FlopGroupsQuery(PageQuery, RankQuery, PeakQuery):
+class FlopGroupsQuery(PageQuery, RankQuery, BothPeaksQuery):
     by: Literal["operator", "scope", "kernel"] = Field(default="operator", description="`kernel`: by name and shapes.")
     depth: int = Field(default=3, ge=1, le=100, description="For scopes: how many levels of the path tell them apart.")
     search: SearchText = Field(default="", description="A part of the name, in any case.")
-    peak_memory_gb_per_s: float | None = Field(default=None, ge=1e-6, le=1e9, description="Default: the setting.")
     sort: Literal["flops", "time_ns", "tflops_per_s", "flops_per_byte", "count", "name"] = "flops"
     order: Order = "desc"
 
@@ -70,13 +60,14 @@ class Work:
     count: int | None = None
     bytes: int | None = None
     memory_bound_ns: int | None = None
+    precision: str | None = None
 
 
 @analyser("flops/groups", needs=("arithmetic",))
 def flop_groups(run: RunData, query: FlopGroupsQuery) -> FlopGroups:
     """Operations and rate by operator, scope or kernel, and whether each is compute- or memory-bound."""
     rank = next(iter(flops_by_rank(run)), None) if query.rank is None else query.rank
-    work = [] if rank is None else work_of(run.of_rank(rank))
+    work = [] if rank is None else work_of(run, rank)
     if rank is None or not work:
         raise NotRecordedError(f"{'This run' if rank is None else f'Rank {rank}'} has no operators with {NO_FLOPS}")
     members: dict[tuple[str, str | None], list[Work]] = defaultdict(list)
@@ -84,15 +75,15 @@ def flop_groups(run: RunData, query: FlopGroupsQuery) -> FlopGroups:
         name = {"operator": item.operator, "scope": "/".join(item.scope.split("/")[: query.depth]), "kernel": item.name}
         if query.search.casefold() in name[query.by].casefold():
             members[name[query.by], item.input_shapes if query.by == "kernel" else None].append(item)
-    peak = peak_of(run, rank, query.peak_tflops)
-    bandwidth = query.peak_memory_gb_per_s or run.settings.peak_memory_gb_per_s
-    ridge = peak * 1000 / bandwidth if peak and bandwidth else None
+    peaks = peaks_of(run, rank, query.peak_tflops, query.peak_memory_gb_per_s)
+    ridge = peaks.ridge(peaks.mixed_rate((item.flops, item.precision) for item in work))
     everything = sum(item.flops for items in members.values() for item in items)
-    groups = [_group(*key, items, everything, peak, ridge) for key, items in members.items()]
+    groups = [_group(*key, items, everything, peaks) for key, items in members.items()]
     return FlopGroups(items=sorted_page(groups, query), total=len(groups), rank=rank, ridge_flops_per_byte=ridge)
 
 
-def work_of(recordings: list[Recording]) -> list[Work]:
+def work_of(run: RunData, rank: int) -> list[Work]:
+    recordings = run.of_rank(rank)
     counted = [
         Work(
             name=row.name or "",
@@ -103,10 +94,11 @@ def work_of(recordings: list[Recording]) -> list[Work]:
             time_ns=row.time_ns,
             input_shapes=row.input_shapes,
             count=row.count,
-            bytes=row.bytes and row.bytes * row.count,
+            bytes=bytes_in(row),
             memory_bound_ns=row.memory_bound_ns,
+            precision=row.precision,
         )
-        for row in rows_of(recordings, ArithmeticRow)
+        for row in arithmetic_rows(recordings, peaks_of(run, rank))
         if has_count(row)
     ]
     return counted or [
@@ -123,12 +115,11 @@ def work_of(recordings: list[Recording]) -> list[Work]:
     ]
 
 
-def _group(
-    name: str, shapes: str | None, items: list[Work], everything: int, peak: float | None, ridge: float | None
-) -> FlopGroup:
+def _group(name: str, shapes: str | None, items: list[Work], everything: int, peaks: Peaks) -> FlopGroup:
     flops, time_ns = sum(item.flops for item in items), sum(item.time_ns or 0 for item in items) or None
     rate = tflops_per_s(sum(item.flops for item in items if item.time_ns), time_ns)
-    intensity = flops / sum(item.bytes or 0 for item in items) if all(item.bytes for item in items) else None
+    moved = sum(item.bytes or 0 for item in items) if all(item.bytes for item in items) else None
+    peak = peaks.mixed_rate((item.flops, item.precision) for item in items)
     return FlopGroup(
         name=name,
         input_shapes=shapes,
@@ -139,14 +130,12 @@ def _group(
         time_ns=time_ns,
         tflops_per_s=rate,
         utilisation=rate / peak if rate is not None and peak else None,
-        flops_per_byte=intensity,
-        bound=_bound(items, intensity, ridge),
+        flops_per_byte=flops / moved if moved else None,
+        bound=peaks.bound(flops, moved, peak) or _bound_by_counters(items),
     )
 
 
-def _bound(items: list[Work], intensity: float | None, ridge: float | None) -> Literal["compute", "memory"] | None:
-    if intensity is not None and ridge is not None:
-        return "compute" if intensity >= ridge else "memory"
+def _bound_by_counters(items: list[Work]) -> Bound | None:
     if any(item.memory_bound_ns is None for item in items):
         return None
     moving_ns = sum(item.memory_bound_ns or 0 for item in items)

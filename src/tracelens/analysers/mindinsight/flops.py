@@ -74,7 +74,7 @@ def flops_by_scope(folder: Folder, rank: int) -> Scopes:
     if not folder.is_other_format(rank) or not (counted := flops_of(folder.run, rank)) or not counted.total:
         return Scopes()
     amounts: Counter[tuple[str, ...]] = Counter()
-    for work in work_of(folder.run.ranks[rank]):
+    for work in work_of(folder.run, rank):
         path = tuple((work.scope or "Default").split("/"))
         amounts.update({path[:depth]: work.flops for depth in range(1, len(path) + 1)})
     scale = counted.per_step / counted.total / 1e6

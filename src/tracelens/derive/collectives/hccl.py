@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from tracelens.derive.collectives.call import Call
 from tracelens.derive.derivation import Derivation
-from tracelens.derive.formulas import element_bytes
 from tracelens.model.columns import Groups, Ints, codes, ints, nullable, where_text, words
 from tracelens.model.drafts import arguments_of, lanes_of, on_lanes
+from tracelens.model.shapes import element_bytes
 from tracelens.model.tables import Columns, make_table
 from tracelens.model.vocabulary.collectives import (
     THIS_CHIP,

@@ -10,9 +10,9 @@ import numpy as np
 
 from tracelens.derive.collectives.call import Call
 from tracelens.derive.derivation import Derivation
-from tracelens.derive.formulas import element_bytes
 from tracelens.model.arguments import DECODE_ERRORS
 from tracelens.model.columns import Ints, ints, nullable, where_text
+from tracelens.model.shapes import element_bytes
 from tracelens.model.tables import Columns, Kind
 from tracelens.model.vocabulary.collectives import is_collective_label, is_gather, operator_in_label
 

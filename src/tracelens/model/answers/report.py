@@ -70,8 +70,11 @@ class RankFlops(BaseModel):
     time_ns: int | None = Field(description="The summed duration of the counted work.")
     coverage: float | None = Field(description="time_ns, as a share of all compute kernels' duration.")
     tflops_per_s: float | None
-    peak_tflops_per_s: float | None = Field(description="Given by you or recorded; never guessed.")
-    utilisation: float | None = Field(description="tflops_per_s / peak_tflops_per_s.")
+    peak_tflops_per_s: float | None = Field(
+        description="Given by you, recorded, or built in for the named device; for its mix of precisions."
+    )
+    utilisation: float | None = Field(description="tflops_per_s / peak_tflops_per_s: only while counted work runs.")
+    mfu: float | None = Field(default=None, description="Model FLOPs utilisation: over whole steps, idle time too.")
     assumptions: list[str]
 
 

@@ -42,7 +42,9 @@ class ArithmeticRow(Row, kw_only=True):
     scope: str | None = None
     input_shapes: str | None = None
     family: str | None = None
+    precision: str | None = None
     count: int
+    count_in_steps: int | None = None  # between the first step mark's start and the last one's end; null without marks
     time_ns: int | None = None
     shape_flops: int | None = None
     counted_flops: float | None = None

@@ -12,6 +12,8 @@ is_torch_operator = Names(r"^aten::")
 
 # Where only the name tells an operator from an annotation, as in NVTX ranges.
 is_operator_name = Names(r"^\w+::[\w:.]+$", r"^autograd::", r"Backward\d*$", r"^record_param_comms$")
+# An operator of PyTorch or of an extension, as against the type of an Ascend kernel.
+is_library_operator = Names(r"^\w+::")
 
 is_input = Names(
     r"(?i:enumerate\(DataLoader\))",

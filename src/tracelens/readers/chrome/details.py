@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from tracelens.model.arguments import decode_arguments
 from tracelens.model.columns import UNKNOWN, Ints
+from tracelens.model.vocabulary.attention import CAUSAL_FLAG_AT
 from tracelens.model.vocabulary.places import CALL_CATEGORIES, COPY_CATEGORIES, KERNEL_CATEGORIES, OPERATOR_CATEGORIES
 from tracelens.readers.chrome.events import ABSENT, Event, raw_texts
 from tracelens.readers.chrome.times import nanoseconds
 
-_NEEDS_VALUES = frozenset({"aten::convolution", "aten::convolution_backward"})
+_NEEDS_VALUES = frozenset({"aten::convolution", "aten::convolution_backward", *CAUSAL_FLAG_AT})
 _ELEMENTS_OF = attrgetter("elements")
 _DEVICE_TYPES = {0: "CPU", 1: "CUDA", 6: "ROCm", 12: "XPU", 13: "MPS"}
 

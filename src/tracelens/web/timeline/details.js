@@ -10,6 +10,7 @@ import { KIND_NAMES, palette } from "./colours.js";
 import { instantList } from "./instants.js";
 import { parseRange } from "./scene.js";
 import { searchResults } from "./search.js";
+import { kernelStack } from "./stack.js";
 
 const LAUNCHED_SHOWN = 100;
 
@@ -61,13 +62,14 @@ async function spanDetails(scope, scene, track, id) {
   };
   return [
     row(
-      h("h2", {}, span.name),
+      h("h2", { class: "two-lines", title: span.name }, span.name),
       badge(span.kind),
       action("Zoom to it", () => scene.fit(scene.rangeOf(track, span))),
       action("Find all of this name", findAll),
     ),
     columns(
       about,
+      launch && scope.live((scope) => kernelStack(scope, scene, track, id)),
       pairs.length ? args : note("It has no arguments."),
       launches > 0 && stack(work, launches > LAUNCHED_SHOWN && note(`The first ${LAUNCHED_SHOWN}.`)),
     ),

@@ -10,8 +10,8 @@ const METHODS = { counters: "hardware counters", shapes: "input shapes", reporte
 export function view(scope, run) {
   const peaks = [
     rankSelect(scope, run.overview.available.flops),
-    textBox(scope, "Peak TFLOP/s", "peak", "as recorded"),
-    textBox(scope, "Peak memory GB/s", "memory_peak", "unknown"),
+    textBox(scope, "Peak TFLOP/s", "peak", "built in"),
+    textBox(scope, "Peak memory GB/s", "memory_peak", "built in"),
   ];
   const controls = [
     searchBox(scope, "search", "Filter by name"),
@@ -37,7 +37,8 @@ async function summary(scope, run) {
     figures([
       ["In a step", flops(own.per_step)],
       ["Rate while computing", flopRate(own.tflops_per_s)],
-      own.utilisation != null && ["Of the peak", percent(own.utilisation)],
+      own.utilisation != null && ["Of the peak, while computing", percent(own.utilisation)],
+      own.mfu != null && ["MFU, idle time included", percent(own.mfu)],
       own.coverage != null && ["Compute time that was counted", percent(own.coverage)],
     ]),
     note([`Counted from ${METHODS[own.method]}.`, ...(own.assumptions ?? [])].join(" ")),

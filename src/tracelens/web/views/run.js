@@ -14,9 +14,12 @@ const has = (run, ...analyses) => analyses.some((name) => name in run.overview.a
 const VIEWS = [
   ["overview", "Overview", () => import("./overview.js"), () => true],
   ["timeline", "Timeline", () => import("../timeline/view.js")],
+  ["idle", "Idle time", () => import("./idle.js")],
+  ["attribution", "Attribution", () => import("./attribution.js")],
   ["kernels", "Kernels", () => import("./kernels.js")],
   ["operators", "Operators", () => import("./operators.js")],
   ["flops", "FLOPs", () => import("./flops.js")],
+  ["roofline", "Roofline", () => import("./roofline.js")],
   ["memory", "Memory", () => import("./memory.js"), (run) => has(run, "memory", "graph-memory")],
   [
     "cluster",

@@ -1,0 +1,1 @@
+"""Whose time the device's time is."""
