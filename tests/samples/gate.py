@@ -21,7 +21,6 @@ def trace(steps, rank=0, memory_bytes=None):
             now += events[-1]["dur"]
         mark = {"ph": "X", "cat": "user_annotation", "name": f"ProfilerStep#{number}", "pid": 1, "tid": 1}
         events.insert(first, mark | {"ts": began, "dur": now - began})
-        now += 1
     if memory_bytes:
         sample = {"Device Type": 1, "Device Id": 0, "Addr": 1, "Bytes": memory_bytes, "Total Allocated": memory_bytes}
         events.append({"ph": "i", "name": "[memory]", "pid": 1, "tid": 1, "ts": BASE_US + 1, "args": sample})

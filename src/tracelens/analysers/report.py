@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
+from tracelens.analysers.caveats import caveats_of, has_lost_work
 from tracelens.analysers.cluster.flops import flops_of
 from tracelens.analysers.cluster.links import links_of
 from tracelens.analysers.findings.findings import findings_of
@@ -16,6 +17,7 @@ from tracelens.analysers.memory.pools import pools_of
 from tracelens.analysers.operators import OPERATOR_SUMS, operator_totals_of
 from tracelens.analysers.overview import missing_ranks_of, span_totals_of
 from tracelens.analysers.rows import gathered
+from tracelens.analysers.step_time import step_time_of, step_times_of
 from tracelens.analysers.steps import device_time_of, steps_of
 from tracelens.model.answers.report import (
     KernelTotal,
@@ -56,6 +58,9 @@ def _report(run: RunData, top: int) -> Report:
         missing_ranks=missing_ranks_of(run),
         links=links_of(run),
         ranks=[_rank_report(run, rank, top) for rank in run.ranks],
+        step_time=step_time_of(run),
+        caveats=caveats_of(run),
+        has_lost_work=has_lost_work(run),
     )
 
 
@@ -66,6 +71,7 @@ def _rank_report(run: RunData, rank: int, top: int) -> RankReport:
     by_type, more_types = _ranking(KernelTotal, kernels, "type", _KERNEL_SUMS, "total_ns", top)
     calls = operator_totals_of(recordings)
     operators, more_operators = _ranking(OperatorTotal, calls, "name", OPERATOR_SUMS, "self_ns", top)
+    times = step_times_of(run)
     return RankReport(
         rank=rank,
         spans=span_totals_of(recordings),
@@ -77,6 +83,7 @@ def _rank_report(run: RunData, rank: int, top: int) -> RankReport:
         rows_omitted={"kernels": more_names, "kernel_types": more_types, "operators": more_operators},
         memory=pools_of(run, rank),
         flops=flops_of(run, rank),
+        step_time_ns=times.median_on(rank) if times and rank in times.by_rank else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Each step's duration across all ranks."""
+"""Each step's time across all ranks."""
 
 from collections import defaultdict
 
@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
-from tracelens.analysers.steps import steps_of
+from tracelens.analysers.step_time import step_times_of
 from tracelens.analysers.thinning import thinned_rows
+from tracelens.model.answers.report import StepTime
 from tracelens.model.queries import Query
 from tracelens.store.reader import RunData
 
@@ -25,26 +26,33 @@ class StepSpreads(BaseModel):
     items: list[StepSpread]
     total: int = Field(description="Steps, before thinning.")
     thinned: bool
-    median_ns: int | None = Field(description="The lower median of all steps' `max_ns`.")
+    median_ns: int | None = Field(description="The job's step time: the median of `max_ns` over the typical steps.")
+    step_time: StepTime | None
 
 
 class StepSpreadQuery(Query):
     max_points: int = Field(default=2000, ge=4, le=100_000)
 
 
-@analyser("steps/spread", needs=("steps",))
+@analyser("steps/spread", needs=("steps", "iterations"))
 def step_spread(run: RunData, query: StepSpreadQuery) -> StepSpreads:
-    """Each step's shortest, median and longest duration over the ranks. Thinning keeps the extremes of the longest."""
+    """Each step's shortest, median and longest time over the ranks. Thinning keeps the extremes of the longest."""
+    if (times := step_times_of(run)) is None:
+        return StepSpreads(items=[], total=0, thinned=False, median_ns=None, step_time=None)
     by_step: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    for rank in run.ranks:
-        for step in steps_of(run, rank):
-            if not step.is_stub:
-                by_step[step.step].append((step.duration_ns, rank))
+    for rank, steps in times.by_rank.items():
+        for step in steps.values():
+            by_step[step.row.step].append((step.time_ns, rank))
     items = [_spread(step, sorted(by_step[step])) for step in sorted(by_step)]
     longest = [item.max_ns for item in items]
     kept = [items[row] for row in thinned_rows([np.array(longest, np.float64)], query.max_points)]
-    median = sorted(longest)[(len(longest) - 1) // 2] if longest else None
-    return StepSpreads(items=kept, total=len(items), thinned=len(kept) < len(items), median_ns=median)
+    return StepSpreads(
+        items=kept,
+        total=len(items),
+        thinned=len(kept) < len(items),
+        median_ns=times.median_ns,
+        step_time=times.summary(),
+    )
 
 
 def _spread(step: int, ascending: list[tuple[int, int]]) -> StepSpread:

@@ -1,20 +1,17 @@
 """Steps, and where device time went in each and overall."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
 from tracelens.analysers.ordering import ordered
-from tracelens.model.answers.report import DeviceTime, Step
+from tracelens.analysers.step_time import step_times_of
+from tracelens.model.answers.report import DeviceTime, Step, StepBasis
 from tracelens.model.queries import Index, Order, Page, PageQuery
-from tracelens.model.schemas.profile import DEVICE_TIME_COLUMNS, DeviceTimeRow, StepRow
+from tracelens.model.schemas.profile import DEVICE_TIME_COLUMNS, DeviceTimeRow, IterationRow, StepRow
 from tracelens.store.reader import Recording, RunData
-
-# How often the rank has had this step's number before, and the number. A restarted job counts from the start again.
-StepId = tuple[int, int | None]
 
 
 class RankDeviceTime(BaseModel):
@@ -29,7 +26,7 @@ class Steps(Page[Step]):
 class StepsQuery(PageQuery):
     rank: Index | None = Field(default=None, description="Default: all ranks.")
     step: Index | None = None
-    sort: Literal["step", "duration_ns", "compute_ns", "exposed_communication_ns", "idle_ns"] = "step"
+    sort: Literal["step", "duration_ns", "step_time_ns", "compute_ns", "exposed_communication_ns", "idle_ns"] = "step"
     order: Order = "asc"
 
 
@@ -45,29 +42,29 @@ def device_time_of(recordings: Sequence[Recording]) -> DeviceTime | None:
     return total
 
 
-def step_ids(numbers: Iterable[int | None]) -> Iterator[StepId]:
-    """For one rank's steps in order of time, what is the same on every rank."""
-    seen: Counter[int | None] = Counter()
-    for number in numbers:
-        yield seen[number], number
-        seen[number] += 1
-
-
 def whole_steps(recording: Recording) -> list[StepRow]:
     return [row for row in recording.rows_as(StepRow) if not row.is_stub]
 
 
 def steps_of(run: RunData, rank: int) -> list[Step]:
-    return [
-        _step(row, rank, number, run.origin_ns)
+    """The rank's steps; without any, its inferred iterations."""
+    times = step_times_of(run)
+    row_type = IterationRow if times and times.basis == "inferred" else StepRow
+    found = {
+        (number, row.step, row.start_ns): _step(row, rank, number, run.origin_ns)
         for number, recording in enumerate(run.of_rank(rank))
-        for row in recording.rows_as(StepRow)
-    ]
+        for row in recording.rows_as(row_type)
+    }
+    if times:
+        for key, timed in times.by_rank.get(rank, {}).items():
+            step = found[timed.recording, timed.row.step, timed.row.start_ns]
+            step.step_time_ns, step.left_out = timed.time_ns, times.left_out.get(key)
+    return list(found.values())
 
 
 @analyser("steps", needs=("steps", "device_time"))
 def steps(run: RunData, query: StepsQuery) -> Steps:
-    """Each step's duration, and its split into compute, communication, overlap and idle time."""
+    """Each step's time and mark, and its split into compute, communication, overlap and idle time."""
     ranks = list(run.ranks) if query.rank is None else [query.rank]
     found = [step for rank in ranks for step in steps_of(run, rank) if query.step in (None, step.step)]
 
@@ -83,6 +80,7 @@ def steps(run: RunData, query: StepsQuery) -> Steps:
 
 def _step(row: StepRow, rank: int, recording: int, origin_ns: int) -> Step:
     is_marked = row.marked_ns is not None
+    source: StepBasis = "marked" if is_marked else "device_window"
     return Step(
         rank=rank,
         recording=recording,
@@ -90,6 +88,6 @@ def _step(row: StepRow, rank: int, recording: int, origin_ns: int) -> Step:
         start_ns=None if row.start_ns is None else row.start_ns - origin_ns,
         duration_ns=row.marked_ns if is_marked else row.window_ns,
         is_stub=bool(row.is_stub),
-        duration_source="marked" if is_marked else "device_window",
+        duration_source="inferred" if isinstance(row, IterationRow) else source,
         device_time=None if row.window_ns is None else DeviceTime.model_validate(row, from_attributes=True),
     )

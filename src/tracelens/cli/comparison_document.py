@@ -22,6 +22,7 @@ _TITLES: dict[MetricName, str] = {
     "peak_memory_bytes": "Peak memory",
     "tflops_per_s": "TFLOP/s",
     "slowest_link_gb_per_s": "Slowest link, GB/s",
+    "recording_ns": "Length of the recording",
 }
 
 
@@ -32,6 +33,7 @@ def comparison_document(result: Comparison) -> Document:
             title + (f" (top {len(rows)} of {len(rows) + omitted:,})" if omitted else ""), (), header, rows, texts
         )
 
+    per = "per step" if result.step_time.has_steps else "over the recording"
     costs = ["Rank", "Name", "Kind", "Baseline", "Candidate", "Change"]
     victims = [[str(item.rank), shortened(item.name), _gain(item.delta_ns_per_step)] for item in result.victims]
     budgets = [[item.name, item.limit, _found(item), "met" if item.is_met else "BROKEN"] for item in result.budgets]
@@ -52,13 +54,15 @@ def comparison_document(result: Comparison) -> Document:
     ]
     findings = [[item.code, item.message] for item in result.new_findings]
     notices = [[item.severity, item.file or UNKNOWN, item.message] for item in result.notices]
-    causes = ranking("causes", "Causes, in self time per step", costs, list(map(_costs, result.causes)), (1, 2))
+    causes = ranking("causes", f"Causes, in self time {per}", costs, list(map(_costs, result.causes)), (1, 2))
     sections = [
         replace(causes, chart=causes_chart(result.causes)),
         ranking("victims", "Ranks that only wait", ["Rank", "Waits in", "Change"], victims, (1,)),
         Section("Budgets", (), ["Budget", "Limit", "Candidate", "Result"], budgets, (0, 3)),
         Section("Notices", (), ["Severity", "File", "Message"], notices, (0, 1, 2)),
-        Section("Figures", (), ["Per step, on the worst rank", "Baseline", "Candidate", "Change"], metrics, (0,)),
+        Section(
+            "Figures", (), [f"{per.capitalize()}, on the worst rank", "Baseline", "Candidate", "Change"], metrics, (0,)
+        ),
         ranking("changes", "Operators and kernels that changed", [*costs, "Status"], changes, (1, 2, 6)),
         ranking("links", "Links, in GB/s", ["Ranks", "Transport", *costs[3:]], links, (0, 1)),
         ranking("new_findings", "New findings", ["Code", "Message"], findings, (0, 1)),
@@ -110,6 +114,9 @@ def _junit(cases: Sequence[tuple[str, bool, Sequence[str]]], fault: str, notes: 
 
 def _evidence(result: Comparison) -> str:
     time, runs = result.step_time, (result.baseline, result.candidate)
+    if not time.has_steps:
+        lengths = f"from {duration(time.baseline_ns)} to {duration(time.candidate_ns)}"
+        return f"Its length went {lengths}. With one value a side there is no statistical test, and noise can decide."
     used = " and ".join(f"{run.steps_used} of {run.steps}" for run in runs)
     medians = f"The median went from {duration(time.baseline_ns)} to {duration(time.candidate_ns)}, over {used} steps."
     if time.method == "values":

@@ -1,16 +1,17 @@
 """The report as a document for people."""
 
-import statistics
 from collections.abc import Iterator, Sequence
 
 from tracelens.analysers.cluster.links import LOCAL
 from tracelens.cli.documents import Document, Section
 from tracelens.cli.result_charts import device_time_chart, links_chart, memory_chart, ranking_chart, steps_chart
 from tracelens.model.answers.report import KernelTotal, RankReport, Report
-from tracelens.model.units import UNKNOWN, duration, ranks_in_words, share, size
+from tracelens.model.findings import Finding
+from tracelens.model.units import UNKNOWN, duration, share, size
 
 _NAME_LENGTH = 100
 _LINKS_SHOWN = 16
+_IN_EACH = {"step": "a step", "recording": "in the recording"}
 
 
 def report_document(report: Report, detailed_ranks: Sequence[int]) -> Document:
@@ -30,22 +31,23 @@ def shortened(name: str) -> str:
 
 
 def _findings(report: Report) -> Section:
-    paragraphs = [
-        f"{number}. {finding.message} {finding.advice} "
-        + (
-            f"[{finding.code}; gain at most {duration(gain)} a step]"
-            if (gain := finding.estimated_gain_ns)
-            else f"[{finding.code}]"
-        )
-        for number, finding in enumerate(report.findings, 1)
-    ] or [
-        "No rule found a fault."
-        if any(rank.steps or rank.device_time for rank in report.ranks)
-        else "There are no timings to judge."
-    ]
-    if report.missing_ranks:
-        paragraphs.append(f"There is no profile of {ranks_in_words(report.missing_ranks)}.")
-    return Section("Findings", paragraphs)
+    paragraphs = [_finding(number, finding) for number, finding in enumerate(report.findings, 1)]
+    return Section("Findings", [*(paragraphs or [_without_findings(report)]), *report.caveats])
+
+
+def _finding(number: int, finding: Finding) -> str:
+    label = finding.code
+    if finding.estimated_gain_ns:
+        label += f"; gain at most {duration(finding.estimated_gain_ns)} {_IN_EACH[finding.gain_per]}"
+    return f"{number}. {finding.message} {finding.advice} [{label}]"
+
+
+def _without_findings(report: Report) -> str:
+    if not any(rank.steps or rank.device_time for rank in report.ranks):
+        return "There are no timings to judge."
+    if report.has_lost_work:
+        return "This run cannot be cleared: a fault could lie in what was lost."
+    return "No rule found a fault."
 
 
 def _flops(report: Report) -> Section:
@@ -61,7 +63,9 @@ def _flops(report: Report) -> Section:
         for rank in report.ranks
         if (flops := rank.flops)
     ]
-    header = ["Rank", "From", "GFLOP a step", "TFLOP/s", "Of peak", "Compute time covered"]
+    is_per_step = report.step_time is not None and report.step_time.basis != "inferred"
+    amount = "GFLOP a step" if is_per_step else "GFLOP"
+    header = ["Rank", "From", amount, "TFLOP/s", "Of peak", "Compute time covered"]
     return Section("FLOPs", header=header, rows=rows, text_columns=(1,))
 
 
@@ -100,15 +104,23 @@ def _device_time(report: Report) -> Section:
 
 
 def _steps(report: Report) -> Section:
+    if (job := report.step_time) is None:
+        return Section("Steps")
     rows = []
     for rank in report.ranks:
-        if steps := [step for step in rank.steps if not step.is_stub]:
-            times = [step.duration_ns for step in steps]
-            slowest = max(steps, key=lambda step: step.duration_ns)
-            spread = map(duration, (statistics.median(times), min(times), max(times)))
-            rows.append([str(rank.rank), str(len(times)), *spread, str(slowest.step)])
-    header = ["Rank", "Steps", "Median", "Fastest", "Slowest", "Slowest step"]
-    return Section("Steps", header=header, rows=rows, chart=steps_chart(report))
+        if timed := [(step.step_time_ns, step.step) for step in rank.steps if step.step_time_ns]:
+            (fastest_ns, _), (slowest_ns, slowest) = min(timed), max(timed)
+            spread = map(duration, (rank.step_time_ns, fastest_ns, slowest_ns))
+            rows.append([str(rank.rank), str(len(timed)), *spread, str(slowest)])
+    if job.basis == "inferred":
+        title, opening = "Iterations", "No steps are marked, but the work repeats. An inferred iteration"
+    else:
+        title, opening = "Steps", "A step"
+    summary = f"{opening} takes {duration(job.median_ns)}"
+    if job.steps_used < job.steps:
+        summary += f" (the median of {job.steps_used:,} of {job.steps:,}, without warm-up and outliers)"
+    header = ["Rank", title, "Median", "Fastest", "Slowest", "Slowest number"]
+    return Section(title, [f"{summary}."], header, rows, chart=steps_chart(report))
 
 
 def _memory(report: Report) -> Section:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tracelens.analysers.steps import StepId, step_ids
+from tracelens.analysers.step_time import StepId, step_ids
 from tracelens.cli.charts import BLUE, GREEN, GREY, ORANGE, RED, Bars, Lines, Series
 from tracelens.model.answers.comparison import Cause, Comparison
 from tracelens.model.answers.report import Link, Report
@@ -30,9 +30,9 @@ def device_time_chart(report: Report) -> Bars:
 def steps_chart(report: Report) -> Lines:
     by_step: dict[StepId, list[int]] = defaultdict(list)
     for rank in report.ranks:
-        whole = [step for step in rank.steps if not step.is_stub]
+        whole = [step for step in rank.steps if step.step_time_ns]
         for key, step in zip(step_ids(step.step for step in whole), whole, strict=True):
-            by_step[key].append(step.duration_ns)
+            by_step[key].append(step.step_time_ns or 0)
     steps = sorted(by_step)
     slowest, fastest = ([pick(by_step[step]) for step in steps] for pick in (max, min))
     series = [Series("Fastest rank", fastest, GREY), Series("Slowest rank", slowest)]
@@ -57,7 +57,9 @@ def ranking_chart(subject: str, times_ns: Sequence[tuple[str, int]], colour: str
     return Bars(subject, [name for name, _ in shown], [Series(subject, [time for _, time in shown], colour)], duration)
 
 
-def compared_steps_chart(result: Comparison) -> Lines:
+def compared_steps_chart(result: Comparison) -> Lines | None:
+    if not result.step_time.has_steps:
+        return None
     before, after = result.baseline.step_times_ns, result.candidate.step_times_ns
     labels = [f"#{number + 1}" for number in range(max(len(before), len(after)))]
     series = [Series("Baseline's steps", before), Series("Candidate's steps", after, RED)]
@@ -66,4 +68,4 @@ def compared_steps_chart(result: Comparison) -> Lines:
 
 def causes_chart(causes: Sequence[Cause]) -> Bars:
     gains = [(f"Rank {cause.rank}: {cause.name}", cause.delta_ns_per_step) for cause in causes]
-    return ranking_chart("Time added to a step", gains, RED)
+    return ranking_chart("Time added", gains, RED)

@@ -47,12 +47,13 @@ def add_kernels(tables: Derivation) -> None:
     tables["kernels"] = spilled_table(make_table("kernels", columns))
 
 
-def steps_of_work(tables: Derivation, rows: Ints) -> Ints:
+def steps_of_work(tables: Derivation, rows: Ints, marks: pa.Table | None = None) -> Ints:
     """For ascending rows of `spans`: the step of the launch, since the device lags behind the host.
 
     Work without a launch was launched before the recording, unless the recording has no launches at all.
     """
-    starts, marks = ints(tables["spans"]["start_ns"]), tables["step_marks"]
+    starts = ints(tables["spans"]["start_ns"])
+    marks = tables["step_marks"] if marks is None else marks
     if "launches" not in tables:
         return step_at(marks, starts[rows])
     calls = _of_launch(tables, rows, tables.launches.call)

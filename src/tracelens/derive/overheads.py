@@ -8,7 +8,7 @@ from tracelens.model.columns import UNKNOWN, Column, Groups, Ints, Mask, codes, 
 from tracelens.model.intervals import Union
 from tracelens.model.rows import columns_of
 from tracelens.model.schemas.cluster import OverheadRow
-from tracelens.model.tables import DEVICE_WORK, Kind
+from tracelens.model.tables import DEVICE_WORK, HOST_WORK, Kind
 from tracelens.model.vocabulary.host import is_input, is_waiting
 from tracelens.model.vocabulary.kernels import (
     base_name,
@@ -18,10 +18,58 @@ from tracelens.model.vocabulary.kernels import (
     is_converting_type,
 )
 
+# No launch takes this long. A shorter gap is a pause too if it dwarfs the usual one and is a real part of a step.
+_PAUSE_NS = 5_000_000
+_TIMES_THE_USUAL_GAP = 20
+_PART_OF_A_STEP = 0.05
+
 
 def add_overheads(tables: Derivation) -> None:
-    rows = _late_launches(tables["spans"], tables.launches) if "launches" in tables else []
-    tables["overheads"] = columns_of([*rows, *_kernel_overheads(tables["kernels"], tables["kernel_totals"])])
+    kernels = tables["kernels"]
+    starts = ints(kernels["start_ns"])
+    busy = Union.of(starts, starts + ints(kernels["duration_ns"]))
+    rows = [*_kernel_overheads(kernels, tables["kernel_totals"]), *_gaps(kernels, busy, len(tables["steps"]) or 1)]
+    if "launches" in tables:
+        rows += _late_launches(tables["spans"], tables.launches)
+    if "steps" not in tables:
+        rows += _input_wait(tables["spans"], busy)
+    tables["overheads"] = columns_of(rows)
+
+
+def _gaps(kernels: pa.Table, busy: Union, steps: int) -> list[OverheadRow]:
+    """The idle time between kernels: in short gaps, and in pauses, with the kernel after the longest."""
+    if not len(kernels):
+        return []
+    gaps = busy.starts[1:] - busy.ends[:-1]
+    # The kernels that follow another at once count as gaps of 0.
+    usual_ns = np.median(np.pad(gaps, (len(kernels) - len(gaps), 0)))
+    step_ns = (busy.ends[-1] - busy.starts[0]) / steps
+    is_pause = gaps >= min(_PAUSE_NS, max(_TIMES_THE_USUAL_GAP * usual_ns, _PART_OF_A_STEP * step_ns))
+    rows = [OverheadRow(subject="short_gap", count=int((~is_pause).sum()), time_ns=int(gaps[~is_pause].sum()))]
+    if is_pause.any():
+        resumed = int(np.argmax(ints(kernels["start_ns"]) == busy.starts[gaps.argmax() + 1]))
+        name = base_name(kernels["name"][resumed].as_py() or "")
+        rows.append(
+            OverheadRow(subject="pause", count=int(is_pause.sum()), time_ns=int(gaps[is_pause].sum()), largest=name)
+        )
+    return rows
+
+
+def _input_wait(spans: pa.Table, busy: Union) -> list[OverheadRow]:
+    """The time in which the host read input, and a device that had begun its work had none."""
+    reads = spans.select(["name", "start_ns", "duration_ns"]).filter(
+        where_text(spans["name"], is_input, among=is_any(ints(spans["kind"]), HOST_WORK))
+    )
+    if not len(reads):
+        return []
+    starts, durations = ints(reads["start_ns"]), ints(reads["duration_ns"])
+    reading = Union.of(starts, starts + durations)
+    opens, closes = reading.starts, reading.ends
+    if len(busy.starts):
+        opens, closes = np.clip([opens, closes], busy.starts[0], busy.ends[-1])
+    waited_ns = int((closes - opens - busy.within(opens, closes)).sum())
+    name = reads["name"][int(durations.argmax())].as_py()
+    return [OverheadRow(subject="input", count=len(opens), time_ns=waited_ns, largest=name)]
 
 
 def _kernel_overheads(kernels: pa.Table, totals: pa.Table) -> list[OverheadRow]:

@@ -6,7 +6,18 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracelens.derive import arithmetic, kernels, kinds, launches, memory, operators, overheads, span_index, steps
+from tracelens.derive import (
+    arithmetic,
+    kernels,
+    kinds,
+    launches,
+    memory,
+    operators,
+    overheads,
+    repetition,
+    span_index,
+    steps,
+)
 from tracelens.derive.collectives.builder import add_collectives
 from tracelens.derive.derivation import Derivation
 from tracelens.model.drafts import RecordingDraft
@@ -51,7 +62,8 @@ STEPS = [
     Step(kernels.add_kernel_totals, needs=("kernels",), gives=("kernel_totals",)),
     Step(steps.add_device_time, needs=("kernels",), gives=("device_time", "steps")),
     Step(steps.join_marks, needs=("step_marks",), amends=("steps",)),
-    Step(overheads.add_overheads, needs=("kernel_totals",), gives=("overheads",)),
+    Step(repetition.add_iterations, needs=("spans", "kernels"), gives=("iterations",)),
+    Step(overheads.add_overheads, needs=("kernel_totals", "operator_totals"), gives=("overheads",)),
     Step(overheads.add_host_steps, needs=("operator_totals",), gives=("host_steps",)),
     Step(memory.add_peaks, needs=("memory_samples",), amends=("memory_samples", "memory_peaks")),
     # Last, because it moves the rows that `Derivation.tree` and `Derivation.launches` point at.

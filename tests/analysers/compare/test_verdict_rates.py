@@ -5,7 +5,9 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from tracelens.analysers.compare.mann_whitney import RISK, ratio_of, typical_steps
+from tracelens.analysers.compare.mann_whitney import RISK, ratio_of
+from tracelens.analysers.step_time import StepTimes, TimedStep
+from tracelens.model.schemas.profile import StepRow
 
 TRIALS = 2000
 
@@ -15,7 +17,8 @@ def recorded(chance, factor, is_rough, steps=10):
     if is_rough:
         times[0] *= chance.uniform(1.5, 10)
         times[chance.integers(1, steps)] *= chance.uniform(1.5, 4)
-    return times[typical_steps(times, np.arange(steps) == 0)]
+    timed = {(0, step): TimedStep(0, StepRow(step=step), int(times[step]), 0, step == 0) for step in range(steps)}
+    return np.array(StepTimes.of("marked", {0: timed}).typical_ns, float)
 
 
 def alarm_rate(factor, is_rough):

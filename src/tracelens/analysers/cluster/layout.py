@@ -61,9 +61,20 @@ def _stages_by_sends(run: RunData) -> dict[int, int]:
     in_pipelines = sorted(rank for ranks in pipelines for rank in ranks)
     covers_job = in_pipelines == list(run.ranks) == list(range(len(run.ranks)))
     lengths = {len(ranks) for ranks in pipelines}
-    if not covers_job or len(lengths) != 1 or lengths == {1}:
+    if not covers_job or len(lengths) != 1 or lengths == {1} or _names_other_ranks(run):
         return {}
     return {rank: stage for ranks in pipelines for stage, rank in enumerate(ranks)}
+
+
+def _names_other_ranks(run: RunData) -> bool:
+    """Where no file gives the job's size, its groups, collectives and links still show ranks that have no profile."""
+    for recording in run.recordings:
+        ends = [ints(recording.table("transfers")[end]) for end in ("src", "dst")]
+        last_members = ints(recording.table("collectives")["group_size"], 0) - 1
+        members = [rank for group in recording.rows_as(GroupRow) for rank in group.ranks or []]
+        if np.concatenate([*ends, last_members, members]).max(initial=0) >= len(run.ranks):
+            return True
+    return False
 
 
 def ranks_by_stage(run: RunData, ranks: list[int]) -> dict[int | None, list[int]]:

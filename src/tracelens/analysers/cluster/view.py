@@ -14,20 +14,23 @@ from tracelens.analysers.cluster.typical import typical_steps
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.ordering import sorted_page
 from tracelens.analysers.overview import missing_ranks_of, world_size_of
+from tracelens.analysers.step_time import step_time_of, step_times_of
+from tracelens.model.answers.report import StepTime
 from tracelens.model.errors import NotFoundError
 from tracelens.model.queries import Index, Order, Page, PageQuery, SearchText
 from tracelens.store.reader import RunData
 
-_TIMES = ("steps", "step_ns", "busy_ns", "communication_ns", "exposed_communication_ns", "idle_ns", "input_ns")
+_TIMES = ("busy_ns", "communication_ns", "exposed_communication_ns", "idle_ns", "input_ns")
 
 
 class ClusterRank(BaseModel):
-    """Times are medians over the rank's steps."""
+    """Times are medians over the rank's steps. If none are marked, they are parts of `recording_ns`."""
 
     rank: int
     stage: int | None = Field(description="The pipeline stage, from 0; null if it is not known.")
     steps: int | None
-    step_ns: int | None
+    step_ns: int | None = Field(description="Its step time; null if no steps are marked or inferred.")
+    recording_ns: int | None = Field(description="The length of its recording; null if steps are marked.")
     busy_ns: int | None = Field(description="Device compute; without a device, the host's work without its waiting.")
     communication_ns: int | None
     exposed_communication_ns: int | None
@@ -62,6 +65,7 @@ class Cluster(Page[ClusterRank]):
     world_size: int | None
     missing_ranks: list[int]
     stages: list[Stage]
+    step_time: StepTime | None
 
 
 class ClusterQuery(PageQuery):
@@ -71,6 +75,7 @@ class ClusterQuery(PageQuery):
         "rank",
         "stage",
         "step_ns",
+        "recording_ns",
         "busy_ns",
         "exposed_communication_ns",
         "idle_ns",
@@ -89,16 +94,21 @@ class GroupsQuery(PageQuery):
 
 @per_run
 def cluster_ranks(run: RunData) -> dict[int, ClusterRank]:
+    times = step_times_of(run)
     matched = matched_collectives(run)
     typical, pools, flops = typical_steps(run), main_pools(run), flops_by_rank(run)
     ranks = {}
     for rank in run.ranks:
         arrivals = matched.arrivals.get(rank) if matched else None
         pool, counted = pools.get(rank), flops.get(rank)
+        step = typical.get(rank)
         ranks[rank] = ClusterRank(
             rank=rank,
             stage=layout_of(run).stage_of.get(rank),
-            **{name: getattr(typical.get(rank), name, None) for name in _TIMES},
+            steps=len(times.by_rank[rank]) if times and rank in times.by_rank else None,
+            step_ns=times.median_on(rank) if times and rank in times.by_rank else None,
+            recording_ns=step.step_ns if step and not step.period.is_step else None,
+            **{name: getattr(step, name, None) for name in _TIMES},
             peak_memory_bytes=pool and (pool.peak_allocated_bytes or pool.peak_reserved_bytes),
             flops_per_step=counted and counted.per_step,
             tflops_per_s=counted and counted.tflops_per_s,
@@ -124,6 +134,7 @@ def cluster(run: RunData, query: ClusterQuery) -> Cluster:
         world_size=world_size_of(run),
         missing_ranks=missing_ranks_of(run),
         stages=[Stage(stage=stage, ranks=ranks, **_summary(run, ranks)) for stage, ranks in stages.items()],
+        step_time=step_time_of(run),
     )
 
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from tracelens.analysers.caveats import caveats_of
 from tracelens.analysers.compare.blame import blame
 from tracelens.analysers.compare.budget_checks import check_budgets
 from tracelens.analysers.compare.mann_whitney import ratio_of
@@ -29,6 +32,7 @@ from tracelens.model.units import duration
 from tracelens.store.reader import RunData
 
 _STEPS_SHOWN = 1000
+_SUBJECTS = {"marked": "A step", "device_window": "A step", "inferred": "An inferred iteration"}
 # An operator has changed if it moved by this part of a step, and by this part of itself.
 _OF_A_STEP, _OF_ITSELF = 0.005, 0.1
 
@@ -45,14 +49,17 @@ def compare(baseline: RunData, candidate: RunData, options: CompareOptions) -> C
 
     shifts = {
         rank: shifts_of(rank, costs_of(baseline, before, rank), costs_of(candidate, after, rank))
-        for rank in before.by_rank
+        for rank in before.ranks
+        if before.has_all_work(baseline, rank) and after.has_all_work(candidate, rank)
     }
     if levels_differ(baseline, candidate):
         shifts = {rank: [shift for shift in shifts[rank] if not shift.is_one_sided_call] for rank in shifts}
-    causes, victims = blame(shifts, step_time.change * before.median_ns) if step_time.is_regression else ([], [])
+    is_explained = step_time.is_regression and shifts
+    causes, victims = blame(shifts, step_time.change * before.median_ns) if is_explained else ([], [])
     changed = _changed([shift for of_rank in shifts.values() for shift in of_rank], before.median_ns)
     links = _link_changes(baseline, candidate)
     findings = _new_findings(findings_of(baseline), findings_of(candidate))
+    caveats = _caveats(baseline, candidate)
     shown = slice(options.top or None)
     rankings: dict[str, Sequence[object]] = {
         "causes": causes,
@@ -63,7 +70,7 @@ def compare(baseline: RunData, candidate: RunData, options: CompareOptions) -> C
     }
     return Comparison(
         verdict="regression" if has_failed else "pass",
-        summary=_summary(step_time, causes, budgets),
+        summary=" ".join([_summary(step_time, causes, budgets), *caveats]),
         baseline=_described(baseline, before),
         candidate=_described(candidate, after),
         step_time=step_time,
@@ -76,7 +83,17 @@ def compare(baseline: RunData, candidate: RunData, options: CompareOptions) -> C
         new_findings=findings[shown],
         rows_omitted={name: len(rows) - len(rows[shown]) for name, rows in rankings.items()},
         notices=list(notices),
+        caveats=caveats,
     )
+
+
+def _caveats(baseline: RunData, candidate: RunData) -> list[str]:
+    before, after = caveats_of(baseline), caveats_of(candidate)
+    return [
+        *(f"Candidate: {caveat}" for caveat in after if caveat not in before),
+        *(f"Baseline: {caveat}" for caveat in before if caveat not in after),
+        *(f"Both runs: {caveat}" for caveat in after if caveat in before),
+    ]
 
 
 def _metric_changes(old: Metrics, new: Metrics, rates_compare: bool) -> list[MetricChange]:
@@ -109,10 +126,10 @@ def _require_whole(candidate: RunData, lost_ranks: Sequence[int]) -> None:
 
 
 def _step_time(before: Timing, after: Timing, max_slowdown: float, notices: NoticeLog) -> StepTimeChange:
-    ratio = ratio_of(before.typical, after.typical)
+    ratio = ratio_of(np.array(before.typical_ns, np.float64), np.array(after.typical_ns, np.float64))
     is_regression = ratio.exceeds(max_slowdown)
     if ratio.low is None:
-        counts = f"{len(before.typical)} and {len(after.typical)} usable"
+        counts = f"{len(before.typical_ns)} and {len(after.typical_ns)} usable" if before.has_steps else "none marked"
         message = (
             f"Too few steps for a statistical test ({counts}), so the values are compared as they are, "
             "and noise can decide the verdict. Record 10 steps or more."
@@ -121,11 +138,9 @@ def _step_time(before: Timing, after: Timing, max_slowdown: float, notices: Noti
     elif not is_regression and round(ratio.estimate - 1, 9) > max_slowdown:
         message = "The candidate looks slower than allowed, but its steps vary too much to be sure. Record more steps."
         notices.add("inconclusive", "warning", message)
-    slow = [int((~timing.is_typical & (timing.times > timing.median_ns))[1:].sum()) for timing in (before, after)]
-    if slow[1] > 1 and slow[1] / len(after.times) > 2 * slow[0] / len(before.times):
-        message = (
-            f"{slow[1]} of the candidate's {len(after.times)} steps are far slower than the rest, and are left out."
-        )
+    stalls, total = _stalls(after), len(after.times_ns)
+    if stalls > 1 and stalls / total > 2 * _stalls(before) / len(before.times_ns):
+        message = f"{stalls} of the candidate's {total} steps are far slower than the rest, and are left out."
         notices.add("slow_steps", "warning", message)
     return StepTimeChange(
         basis=before.basis,
@@ -140,13 +155,21 @@ def _step_time(before: Timing, after: Timing, max_slowdown: float, notices: Noti
     )
 
 
+def _stalls(timing: Timing) -> int:
+    if (steps := timing.steps) is None:
+        return 0
+    outliers = [steps.slowest_ns[key] for key, reason in steps.left_out.items() if reason == "outlier"]
+    median_ns = timing.median_ns
+    return sum(time > median_ns for time in outliers)
+
+
 def _described(run: RunData, timing: Timing) -> ComparedRun:
     return ComparedRun(
         name=run.name,
-        ranks=list(timing.by_rank),
-        steps=len(timing.times),
-        steps_used=len(timing.typical),
-        step_times_ns=list(map(int, timing.times[:_STEPS_SHOWN])),
+        ranks=timing.ranks,
+        steps=len(timing.times_ns),
+        steps_used=len(timing.typical_ns),
+        step_times_ns=timing.times_ns[:_STEPS_SHOWN],
     )
 
 
@@ -187,7 +210,7 @@ def _link_changes(baseline: RunData, candidate: RunData) -> list[LinkChange]:
 
 
 def _summary(step_time: StepTimeChange, causes: Sequence[Cause], budgets: Sequence[BudgetCheck]) -> str:
-    subject = "A step" if not step_time.basis.startswith("whole") else "The recording"
+    subject = _SUBJECTS.get(step_time.basis, "The recording")
     change = f"{abs(step_time.change):.1%} {'longer' if step_time.change >= 0 else 'less time'}"
     judgement = "more than" if step_time.is_regression else "within"
     if not step_time.is_regression and round(step_time.change, 9) > step_time.max_slowdown:

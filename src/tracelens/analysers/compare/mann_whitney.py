@@ -8,8 +8,6 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from tracelens.model.columns import Mask
-
 Floats = NDArray[np.float64]
 
 # The chance that a bound is on the wrong side of the truth.
@@ -17,10 +15,6 @@ RISK = 0.01
 _MIN_STEPS = 3
 _EXACT_UP_TO_PAIRS = 2500
 _MAX_STEPS = 1000
-_WARM_UP_RATIO = 1.2
-_OUTLIER_RATIO = 1.25
-_OUTLIER_SIGMAS = 5
-_MAD_TO_SIGMA = 1.4826
 
 
 @dataclass(frozen=True)
@@ -33,20 +27,6 @@ class Ratio:
 
     def exceeds(self, max_slowdown: float) -> bool:
         return round((self.estimate if self.low is None else self.low) - 1, 9) > max_slowdown
-
-
-def typical_steps(times: Floats, is_first: Mask) -> Mask:
-    """All but slow first steps of a recording, and outliers, of which there can be at most a quarter."""
-    if is_first.all():
-        is_first = np.arange(len(times)) == 0
-    kept = np.ones(len(times), np.bool_)
-    if len(times) > 1:
-        kept &= ~is_first | (times <= _WARM_UP_RATIO * np.median(times[~is_first]))
-    distances = np.where(kept, np.abs(np.log(times / np.median(times[kept]))), 0)
-    limit = max(_OUTLIER_SIGMAS * _MAD_TO_SIGMA * float(np.median(distances[kept])), math.log(_OUTLIER_RATIO))
-    farthest = np.argsort(-distances, kind="stable")[: kept.sum() // 4]
-    kept[farthest[distances[farthest] > limit]] = False
-    return kept
 
 
 def ratio_of(baseline: Floats, candidate: Floats) -> Ratio:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from tracelens.analysers.cluster.flops import flops_by_rank
 from tracelens.analysers.cluster.links import links_of, shows_bandwidth
 from tracelens.analysers.cluster.peers import main_pools
-from tracelens.analysers.compare.timing import Timing, best_timing, timed_recordings
+from tracelens.analysers.compare.timing import Timing, best_timing
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.steps import device_time_of
 from tracelens.model.answers.comparison import MetricName
@@ -32,12 +32,12 @@ def metrics_of(run: RunData) -> Metrics:
 
 
 def metrics_with(run: RunData, timing: Timing | None) -> Metrics:
-    splits = [_split(run, timing, rank) for rank in timing.by_rank] if timing else []
+    splits = [_split(run, timing, rank) for rank in timing.ranks if timing.has_all_work(run, rank)] if timing else []
     pools = main_pools(run).values()
     rates = [flops.tflops_per_s for flops in flops_by_rank(run).values()]
     shares = [split["exposed_communication_ns"] / split["window_ns"] for split in splits if split.get("window_ns")]
     return {
-        "step_time_ns": timing.median_ns if timing else None,
+        "step_time_ns": timing.median_ns if timing and timing.has_steps else None,
         **{name: max(_known(split.get(name) for split in splits), default=None) for name in _SPLIT},
         "exposed_communication_share": max(shares, default=None),
         "peak_memory_bytes": max(
@@ -45,6 +45,7 @@ def metrics_with(run: RunData, timing: Timing | None) -> Metrics:
         ),
         "tflops_per_s": min(_known(rates), default=None),
         "slowest_link_gb_per_s": min(link_rates(run).values(), default=None),
+        "recording_ns": timing.median_ns if timing and not timing.has_steps else None,
     }
 
 
@@ -70,16 +71,12 @@ def link_rates(run: RunData) -> dict[LinkKey, float]:
 
 def _split(run: RunData, timing: Timing, rank: int) -> dict[str, int]:
     """The median of each part over the typical steps, or an equal part of the whole if steps were not split."""
-    keys = set(timing.typical_keys(rank)) if timing.has_steps else set()
     rows: list[StepRow | DeviceTime] = [
-        row
-        for number, recording in enumerate(timed_recordings(run.ranks[rank]))
-        for row in recording.rows_as(StepRow)
-        if (number, row.step) in keys and row.window_ns is not None
+        step.row for step in timing.typical_steps(rank) if step.row.window_ns is not None
     ]
     parts = 1
     if not rows and (whole := device_time_of(run.ranks[rank])):
-        rows, parts = [whole], len(timing.by_rank[rank])
+        rows, parts = [whole], timing.step_count(rank)
     columns = {name: _known(getattr(row, name) for row in rows) for name in ("window_ns", *_SPLIT)}
     split = {name: round(statistics.median(values) / parts) for name, values in columns.items() if values}
     return split if "exposed_communication_ns" in split else {key: split[key] for key in split.keys() - {"window_ns"}}

@@ -1,12 +1,13 @@
 """Whether two runs can be compared, and on which ranks and which kind of time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tracelens.analysers.compare.timing import STEP_BASES, WHOLE_BASES, Timing, best_timing
+from tracelens.analysers.compare.timing import WHOLE_BASES, Timing, best_timing
 from tracelens.analysers.compare.work import call_counts
 from tracelens.analysers.overview import world_size_of
+from tracelens.model.answers.comparison import Basis
 from tracelens.model.errors import NotComparableError
 from tracelens.model.notices import NoticeLog
 from tracelens.store.reader import RunData
@@ -28,8 +29,8 @@ def paired_timings(baseline: RunData, candidate: RunData, notices: NoticeLog) ->
     sizes = world_size_of(baseline), world_size_of(candidate)
     if all(sizes) and sizes[0] != sizes[1]:
         raise NotComparableError(f"The baseline is a job of {sizes[0]} ranks, and the candidate one of {sizes[1]}.")
-    shared = [rank for rank in before.by_rank if rank in after.by_rank]
-    lost, gained = (sorted(timing.by_rank.keys() - shared) for timing in (before, after))
+    shared = [rank for rank in before.ranks if rank in after.ranks]
+    lost, gained = (sorted(set(timing.ranks).difference(shared)) for timing in (before, after))
     if not shared:
         raise NotComparableError(f"The runs share no rank: one has {some(lost)}, and the other {some(gained)}.")
     for side, ranks in (("baseline", lost), ("candidate", gained)):
@@ -40,8 +41,11 @@ def paired_timings(baseline: RunData, candidate: RunData, notices: NoticeLog) ->
         after = Timing.of(candidate, after.basis, shared) or after
     _check_same_work(baseline, candidate, shared[0], before.has_steps)
     if not before.has_steps:
-        message = f"Neither run marks steps, so each counts as one, timed by {_WHOLES[before.basis]}. {_MARK_STEPS}"
+        message = f"Neither run marks steps, so whole recordings are timed, by {_WHOLES[before.basis]}. {_MARK_STEPS}"
         notices.add("no_steps", "info", message)
+    elif before.basis == "inferred":
+        message = f"Neither run marks steps, so their iterations were inferred from work that repeats. {_MARK_STEPS}"
+        notices.add("steps_inferred", "info", message)
     _note_differences(baseline, candidate, notices)
     return before, after, lost
 
@@ -62,10 +66,11 @@ def _same_basis(baseline: RunData, candidate: RunData) -> tuple[Timing, Timing]:
     before, after = _timing(baseline, "baseline"), _timing(candidate, "candidate")
     if before.basis == after.basis:
         return before, after
-    if before.has_steps != after.has_steps:
-        side = "baseline" if before.has_steps else "candidate"
+    if before.is_numbered != after.is_numbered:
+        side = "baseline" if before.is_numbered else "candidate"
         raise NotComparableError(f"Only the {side} has steps, so their times cannot be compared. {_MARK_STEPS}")
-    for basis in STEP_BASES if before.has_steps else WHOLE_BASES:
+    bases: Sequence[Basis] = ["device_window"] if before.is_numbered else WHOLE_BASES
+    for basis in bases:
         if (first := Timing.of(baseline, basis)) and (second := Timing.of(candidate, basis)):
             return first, second
     raise NotComparableError(

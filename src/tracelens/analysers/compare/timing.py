@@ -1,89 +1,86 @@
-"""A job's step times, in whichever way its profile records them."""
+"""What a comparison times: a job's steps or, where it has none, the whole recording."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import get_args
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from tracelens.analysers.compare.mann_whitney import Floats, typical_steps
+from tracelens.analysers.lost_work import is_complete
+from tracelens.analysers.step_time import StepTimes, TimedStep, median_of, step_times_of
 from tracelens.model.answers.comparison import Basis
-from tracelens.model.columns import Mask, exact_sum, ints
+from tracelens.model.columns import exact_sum, ints
 from tracelens.store.reader import Recording, RunData
 
-# Which of a rank's recordings, and the step's number.
-StepKey = tuple[int, int]
-
-STEP_BASES: Sequence[Basis] = get_args(Basis)[:2]
-WHOLE_BASES: Sequence[Basis] = get_args(Basis)[2:]
-_WHOLE: StepKey = (0, 0)
+WHOLE_BASES: Sequence[Basis] = ("whole_device_window", "whole_kernel_time", "whole_recording")
 
 
 @dataclass(frozen=True)
 class Timing:
-    """`times` holds each step's time on its slowest rank: ranks move in lockstep, so they are not separate samples."""
+    """Each time is that of the slowest rank: ranks move in lockstep, so they are not separate samples."""
 
     basis: Basis
-    by_rank: dict[int, dict[StepKey, int]]
-    keys: list[StepKey]
-    times: Floats
-    is_typical: Mask
+    ranks: list[int]
+    times_ns: list[int]
+    typical_ns: list[int]
+    # None if the whole recording is timed.
+    steps: StepTimes | None = None
 
     @classmethod
-    def of(cls, run: RunData, basis: Basis, ranks: Iterable[int] | None = None) -> "Timing | None":
-        by_rank = {rank: _times(run.ranks[rank], basis) for rank in (run.ranks if ranks is None else ranks)}
-        slowest: dict[StepKey, int] = {}
-        for times in by_rank.values():
-            for key, time in times.items():
-                slowest[key] = max(time, slowest.get(key, 0))
-        if not slowest:
+    def of(cls, run: RunData, basis: Basis, ranks: Collection[int] | None = None) -> "Timing | None":
+        """None if the run cannot be timed in this way."""
+        ranks = run.ranks.keys() if ranks is None else ranks
+        if basis in WHOLE_BASES:
+            totals = {rank: sum(_whole_time(recording, basis) for recording in run.ranks[rank]) for rank in ranks}
+            timed = [rank for rank in ranks if totals[rank] > 0]
+            return cls(basis, timed, [max(totals.values())], [max(totals.values())]) if timed else None
+        steps = step_times_of(run)
+        if steps and steps.basis == "marked" and basis == "device_window":
+            steps = _by_device_window(steps)
+        if not steps or steps.basis != basis or not any(rank in steps.by_rank for rank in ranks):
             return None
-        keys = sorted(slowest)
-        series = np.array([slowest[key] for key in keys], np.float64)
-        is_first = np.diff([recording for recording, _ in keys], prepend=-1) != 0
-        timed = {rank: times for rank, times in by_rank.items() if times}
-        return cls(basis, timed, keys, series, typical_steps(series, is_first))
+        if not all(rank in ranks for rank in steps.by_rank):
+            steps = StepTimes.of(steps.basis, {rank: steps.by_rank[rank] for rank in ranks if rank in steps.by_rank})
+        return cls(basis, list(steps.by_rank), list(steps.slowest_ns.values()), steps.typical_ns, steps)
 
     @property
     def has_steps(self) -> bool:
-        return self.basis in STEP_BASES
+        return self.steps is not None
 
     @property
-    def typical(self) -> Floats:
-        return self.times[self.is_typical]
+    def is_numbered(self) -> bool:
+        """Whether the profiler itself numbered the steps."""
+        return self.has_steps and self.basis != "inferred"
 
     @property
     def median_ns(self) -> int:
-        return round(float(np.median(self.typical)))
+        return median_of(self.typical_ns)
 
-    def typical_keys(self, rank: int) -> list[StepKey]:
-        own = self.by_rank[rank]
-        return [key for key, kept in zip(self.keys, self.is_typical, strict=True) if kept and key in own] or list(own)
+    def step_count(self, rank: int) -> int:
+        return len(self.steps.by_rank[rank]) if self.steps else 1
+
+    def typical_steps(self, rank: int) -> list[TimedStep]:
+        return list(self.steps.typical_of(rank).values()) if self.steps else []
+
+    def has_all_work(self, run: RunData, rank: int) -> bool:
+        """Whether the rank's typical steps hold all their kernels and operators."""
+        recordings = run.ranks[rank]
+        if not self.is_numbered:
+            return all(is_complete(run, recording, None) for recording in recordings)
+        return all(is_complete(run, recordings[step.recording], step.row.step) for step in self.typical_steps(rank))
 
 
 def best_timing(run: RunData) -> Timing | None:
-    return next(filter(None, (Timing.of(run, basis) for basis in (*STEP_BASES, *WHOLE_BASES))), None)
+    steps = step_times_of(run)
+    bases = [steps.basis] if steps else WHOLE_BASES
+    return next(filter(None, (Timing.of(run, basis) for basis in bases)), None)
 
 
-def timed_recordings(recordings: Sequence[Recording]) -> list[Recording]:
-    """Summaries and dumps are recordings too, and must not shift the numbering on one rank alone."""
-    return [item for item in recordings if any(map(item.has, ("steps", "kernel_totals", "operator_totals", "spans")))]
-
-
-def _times(recordings: Sequence[Recording], basis: Basis) -> dict[StepKey, int]:
-    recordings = timed_recordings(recordings)
-    if basis in WHOLE_BASES:
-        total = sum(_whole_time(recording, basis) for recording in recordings)
-        return {_WHOLE: total} if total > 0 else {}
-    times: dict[StepKey, int] = {}
-    for number, recording in enumerate(recordings):
-        table = recording.table("steps")
-        table = table.filter(~table["is_stub"].fill_null(False).to_numpy())
-        durations = ints(table["marked_ns" if basis == "marked" else "window_ns"], 0)
-        for step, duration in zip(ints(table["step"]).tolist(), durations.tolist(), strict=True):
-            if duration > times.get((number, step), 0):
-                times[number, step] = duration
-    return times
+def _by_device_window(marked: StepTimes) -> StepTimes | None:
+    """To hold a run that has marks against one that has only kernels."""
+    by_rank = {
+        rank: {key: replace(step, time_ns=step.row.window_ns) for key, step in steps.items() if step.row.window_ns}
+        for rank, steps in marked.by_rank.items()
+    }
+    by_rank = {rank: steps for rank, steps in by_rank.items() if steps}
+    return StepTimes.of("device_window", by_rank) if by_rank else None
 
 
 def _whole_time(recording: Recording, basis: Basis) -> int:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tracelens.analysers.compare.timing import StepKey, Timing, timed_recordings
+from tracelens.analysers.compare.timing import Timing
 from tracelens.analysers.operators import STEP_MARKS, operator_totals_of
 from tracelens.analysers.rows import renamed
+from tracelens.analysers.step_time import TimedStep
 from tracelens.model.answers.comparison import Activity, Cause
-from tracelens.model.columns import UNKNOWN, Groups, Ints, codes, ints, words
+from tracelens.model.columns import Groups, Ints, codes, ints, words
 from tracelens.model.tables import DEVICE_WORK, Kind
 from tracelens.model.vocabulary.collectives import is_collective_call, without_call_numbers
 from tracelens.model.vocabulary.host import without_level
@@ -80,24 +81,26 @@ def shifts_of(rank: int, before: dict[Work, Cost], after: dict[Work, Cost]) -> l
 
 
 def costs_of(run: RunData, timing: Timing, rank: int) -> dict[Work, Cost]:
-    keys = timing.typical_keys(rank)
-    keys = [keys[index] for index in np.linspace(0, len(keys) - 1, min(len(keys), _MAX_STEPS)).round().astype(int)]
+    steps = timing.typical_steps(rank)
+    if len(steps) > _MAX_STEPS:
+        steps = [steps[index] for index in np.linspace(0, len(steps) - 1, _MAX_STEPS).round().astype(int)]
+    width = len(steps) or 1
     series: dict[Work, np.ndarray] = {}
-    for number, recording in enumerate(timed_recordings(run.ranks[rank])):
+    for number, recording in enumerate(run.ranks[rank]):
         for table, column, by_step in _tables(recording, timing.has_steps):
             if by_step:
-                places = _places(ints(table["step"]), number, keys)
-                rows = _summed(table, column, places, len(keys))
+                places = _places(ints(table["step"]), number, steps)
+                rows = _summed(table, column, places, width)
             else:
                 # Only totals are known, so every step gets an equal part.
-                parts = len(timing.by_rank[rank])
+                parts = timing.step_count(rank)
                 rows = ((work, total / parts) for work, total in _summed(table, column, np.zeros(len(table), int), 1))
             for work, times in rows:
-                series[work] = series.get(work, np.zeros(len(keys))) + times
+                series[work] = series.get(work, np.zeros(width)) + times
     if not series:
         return {}
-    cut = (len(keys) + 2) // 5
-    middle = np.sort(np.array(list(series.values())), axis=1)[:, cut : len(keys) - cut]
+    cut = (width + 2) // 5
+    middle = np.sort(np.array(list(series.values())), axis=1)[:, cut : width - cut]
     costs = map(Cost, middle.mean(axis=1).tolist(), middle[:, 0].tolist(), middle[:, -1].tolist())
     return dict(zip(series, costs, strict=True))
 
@@ -125,9 +128,9 @@ def _tables(recording: Recording, has_steps: bool) -> Iterator[tuple[pa.Table, s
         yield recording.table("kernel_totals"), "total_ns", False
 
 
-def _places(steps: Ints, recording: int, keys: Sequence[StepKey]) -> Ints:
-    """Each row's position in `keys`, or -1."""
-    place = {step: index for index, (number, step) in enumerate(keys) if number == recording and step != UNKNOWN}
+def _places(steps: Ints, recording: int, chosen: Sequence[TimedStep]) -> Ints:
+    """For each row's step, its position among the chosen ones, or -1."""
+    place = {step.row.step: index for index, step in enumerate(chosen) if step.recording == recording}
     groups = Groups.by(steps)
     return np.array([place.get(step, -1) for step in steps[groups.sample_row].tolist()], np.int64)[groups.of_row]
 

@@ -10,10 +10,11 @@ import numpy as np
 from tracelens.analysers.cluster.collectives import matched_collectives
 from tracelens.analysers.cluster.links import links_of, load_of, shows_bandwidth
 from tracelens.analysers.cluster.rows import is_point_to_point
-from tracelens.analysers.cluster.typical import TypicalStep, typical_steps
+from tracelens.analysers.cluster.typical import Period, TypicalStep, period_of, typical_steps
 from tracelens.analysers.findings.base import rule
-from tracelens.analysers.findings.wording import of_the_step, on_ranks, severity_of
-from tracelens.analysers.steps import StepId
+from tracelens.analysers.findings.wording import in_each, of_the_step, on_ranks, period_evidence, severity_of
+from tracelens.analysers.lost_work import cut_off_ranks
+from tracelens.analysers.step_time import StepId
 from tracelens.model.answers.report import Link
 from tracelens.model.columns import ints
 from tracelens.model.findings import Finding
@@ -31,8 +32,7 @@ _MANY_PER_STEP = 10
 
 @rule("slow_link", threshold=0.02)
 def slow_link(run: RunData, threshold: float) -> list[Finding]:
-    step_times = [step.step_ns for step in typical_steps(run).values()]
-    step_ns = statistics.median_low(step_times) if step_times else None
+    period = period_of(run)
     by_transport = defaultdict(list)
     for link in links_of(run):
         # An NCCL send's time includes waiting for its receiver.
@@ -51,12 +51,12 @@ def slow_link(run: RunData, threshold: float) -> list[Finding]:
             others = np.r_[rates[low:position], rates[position + 1 : high]]
             if len(others) and rates[position] < _SLOWER_LINK * (usual := float(np.median(others))):
                 gain = round((link.time_ns - link.bytes / usual) / link.steps)
-                if gain >= threshold * (step_ns or 0):
-                    found.append(_link_finding(link, usual, gain, step_ns))
+                if gain >= threshold * (period.ns if period else 0):
+                    found.append(_link_finding(link, usual, gain, period))
     return sorted(found, key=lambda finding: -(finding.estimated_gain_ns or 0))[:_MOST_NAMED]
 
 
-def _link_finding(link: Link, usual: float, gain: int, step_ns: int | None) -> Finding:
+def _link_finding(link: Link, usual: float, gain: int, period: Period | None) -> Finding:
     positions = (link.unmapped.src_position, link.unmapped.dst_position) if link.unmapped else (None, None)
     ends = [
         f"position {position} of the group" if end is None else f"rank {end}"
@@ -65,7 +65,7 @@ def _link_finding(link: Link, usual: float, gain: int, step_ns: int | None) -> F
     known = [end for end in (link.src, link.dst) if end is not None]
     return Finding(
         code="slow_link",
-        severity=severity_of(gain, step_ns or 0),
+        severity=severity_of(gain, period.ns if period else 0),
         message=f"The {link.transport} link from {ends[0]} to {ends[1]} carries {link.gb_per_s:.3g} GB/s; "
         f"others with a similar load carry {usual:.3g} GB/s.",
         advice="Check the cable, port and switch between them, and their error and retransmission counters.",
@@ -75,10 +75,10 @@ def _link_finding(link: Link, usual: float, gain: int, step_ns: int | None) -> F
             "rate_gb_per_s": link.gb_per_s,
             "usual_gb_per_s": usual,
             "per_step_bytes": round(load_of(link)),
-            "step_ns": step_ns,
+            **period_evidence(period),
         },
         analysis="links",
-        estimated_gain_ns=min(gain, step_ns or gain),
+        estimated_gain_ns=min(gain, period.ns) if period else gain,
     )
 
 
@@ -86,23 +86,28 @@ def _link_finding(link: Link, usual: float, gain: int, step_ns: int | None) -> F
 def exposed_communication(run: RunData, threshold: float) -> Iterator[Finding]:
     typical = {rank: step for rank, step in typical_steps(run).items() if step.exposed_communication_ns is not None}
     typical = {rank: step for rank, step in typical.items() if step.communication_ns or step.exposed_communication_ns}
-    if not typical:
+    # The others may be waiting for a rank whose work was lost.
+    if not typical or any(rank not in typical for rank in cut_off_ranks(run)):
         return
     # The rank with the least waits for nobody; what the others have beyond that belongs to another finding.
     least = min(typical.values(), key=lambda step: step.exposed_communication_ns or 0)
-    exposed = min(least.exposed_communication_ns or 0, _least_in_each_step(list(typical.values())))
-    amount = of_the_step(exposed, least.step_ns)
+    exposed = min(least.exposed_communication_ns or 0, _least_in_each_step(list(typical.values())), least.period.ns)
+    amount = of_the_step(exposed, least.period)
     if len(typical) > 1:
         amount = f"at least {amount}"
-    if exposed >= max(threshold * least.step_ns, 1):
+    if exposed >= max(threshold * least.period.ns, 1):
         yield Finding(
             code="exposed_communication",
-            severity=severity_of(exposed, least.step_ns),
+            severity=severity_of(exposed, least.period.ns),
             message=f"{on_ranks(list(typical))} communication that no computation hides takes {amount}.",
             advice="Overlap it with computation, send less (larger batches, lower precision, fewer shards), or fuse "
             "messages. If ranks are missing from the profile, it may be waiting for one of them.",
             ranks=list(typical),
-            evidence={"exposed_ns": exposed, "communication_ns": least.communication_ns, "step_ns": least.step_ns},
+            evidence={
+                "exposed_ns": exposed,
+                "communication_ns": least.communication_ns,
+                **period_evidence(least.period),
+            },
             analysis="steps",
             estimated_gain_ns=exposed,
         )
@@ -136,17 +141,17 @@ def small_packets(run: RunData, threshold: float) -> Iterator[Finding]:
             count = (rows.stop - rows.start) / step.steps
             cost = round(count * float(np.median(shortest[small[rows]])))
             if count >= _MANY_PER_STEP and cost >= threshold * step.step_ns:
-                costs[rank] = cost, count, step.step_ns
+                costs[rank] = cost, count, step.period
     if costs:
-        cost, count, step_ns = max(costs.values())
+        cost, count, period = max(costs.values(), key=lambda item: item[0])
         yield Finding(
             code="small_packets",
-            severity=severity_of(cost, step_ns),
-            message=f"{on_ranks(list(costs))} {count:,.0f} collectives a step carry less than {size(_SMALL_BYTES)} "
-            f"each, and take {duration(cost)}.",
+            severity=severity_of(cost, period.ns),
+            message=f"{on_ranks(list(costs))} {count:,.0f} collectives {in_each(period)} carry less than "
+            f"{size(_SMALL_BYTES)} each, and take {duration(cost)}.",
             advice="Fuse them: raise the gradient bucket or fusion size, and reduce statistics together.",
             ranks=list(costs),
-            evidence={"per_step_count": count, "time_ns": cost, "step_ns": step_ns},
+            evidence={"per_step_count": count, "time_ns": cost, **period_evidence(period)},
             analysis="collectives",
-            estimated_gain_ns=min(cost, step_ns),
+            estimated_gain_ns=min(cost, period.ns),
         )

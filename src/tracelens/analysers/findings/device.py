@@ -6,12 +6,21 @@ from dataclasses import dataclass, field
 from tracelens.analysers.cluster.flops import flops_by_rank
 from tracelens.analysers.cluster.typical import TypicalStep, typical_steps
 from tracelens.analysers.findings.base import rule
-from tracelens.analysers.findings.wording import of_the_step, on_ranks, severity_of, up_to
+from tracelens.analysers.findings.wording import of_the_step, on_ranks, period_evidence, severity_of, up_to
+from tracelens.analysers.lost_work import cut_off_ranks
 from tracelens.model.findings import Evidence, Finding
 from tracelens.model.schemas.cluster import OverheadRow
 from tracelens.store.reader import RunData
 
 _LOW_UTILISATION = 0.3
+_LAUNCH_ADVICE = (
+    "Launch fewer, larger kernels (compile the model, capture a graph, raise the batch size), and remove "
+    "synchronisations such as .item(). Recording stacks and shapes slows the host too."
+)
+_PAUSE_ADVICE = (
+    "See what the host does in these pauses: compiling, reading data, logging or saving. If it happens only once, "
+    "record after a warm-up."
+)
 
 
 @dataclass(frozen=True)
@@ -37,16 +46,16 @@ def worst_of_ranks(
     ranks = [rank for rank, loss in losses.items() if loss.time_ns >= max(threshold * typical[rank].step_ns, 1)]
     if ranks:
         worst = max(ranks, key=lambda rank: losses[rank].time_ns)
-        step_ns = typical[worst].step_ns
-        lost = min(losses[worst].time_ns, step_ns)
-        sentence = losses[worst].sentence.replace("{time}", up_to(ranks) + of_the_step(lost, step_ns), 1)
+        period = typical[worst].period
+        lost = min(losses[worst].time_ns, period.ns)
+        sentence = losses[worst].sentence.replace("{time}", up_to(ranks) + of_the_step(lost, period), 1)
         yield Finding(
             code=code,
-            severity=severity_of(lost, step_ns),
+            severity=severity_of(lost, period.ns),
             message=f"{on_ranks(ranks)} {sentence}",
             advice=advice,
             ranks=ranks,
-            evidence={"worst_rank": worst, "time_ns": lost, "step_ns": step_ns, **losses[worst].evidence},
+            evidence={"worst_rank": worst, "time_ns": lost, **period_evidence(period), **losses[worst].evidence},
             analysis=analysis,
             estimated_gain_ns=lost,
         )
@@ -54,20 +63,34 @@ def worst_of_ranks(
 
 @rule("host_bound", threshold=0.15)
 def host_bound(run: RunData, threshold: float) -> Iterator[Finding]:
-    def loss_of(rank: int, step: TypicalStep) -> Loss | None:
-        if not step.idle_ns:
-            return None
-        idle = step.idle_ns - (step.input_ns or 0)
-        if (late := _overhead(run, rank, step, "late_launch")) is None:
-            return Loss(idle, "the device has nothing to run for {time}.", {"idle_ns": step.idle_ns})
-        waited = min(idle, late.time_ns)
-        return Loss(waited, "the device waits for the host to launch work for {time}.", {"idle_ns": step.idle_ns})
+    """Many short gaps and a few long pauses have different causes, so each is a finding of its own."""
 
-    advice = (
-        "Launch fewer, larger kernels (compile the model, capture a graph, raise the batch size), and remove "
-        "synchronisations such as .item(). Recording stacks and shapes slows the host too."
-    )
-    return worst_of_ranks(run, threshold, loss_of, "host_bound", "timeline", advice)
+    def in_short_gaps(rank: int, step: TypicalStep) -> Loss | None:
+        idle_ns = _idle_for_host(run, rank, step)
+        if short := _overhead(run, rank, step, "short_gap"):
+            idle_ns = min(idle_ns, short.time_ns)
+        evidence: Evidence = {"idle_ns": step.idle_ns}
+        if _overhead(run, rank, step, "late_launch"):
+            return Loss(idle_ns, "the device waits for the host to launch work for {time}.", evidence)
+        return Loss(idle_ns, "the device has nothing to run for {time}.", evidence)
+
+    def in_pauses(rank: int, step: TypicalStep) -> Loss | None:
+        if (short := _overhead(run, rank, step, "short_gap")) is None:
+            return None
+        sentence = "the device stands idle in long pauses for {time}"
+        if pauses := _overhead(run, rank, step, "pause"):
+            sentence += f"; the longest between kernels ends with {pauses.evidence['largest']}"
+        return Loss(_idle_for_host(run, rank, step) - short.time_ns, f"{sentence}.", {"idle_ns": step.idle_ns})
+
+    yield from worst_of_ranks(run, threshold, in_short_gaps, "host_bound", "timeline", _LAUNCH_ADVICE)
+    yield from worst_of_ranks(run, threshold, in_pauses, "host_bound", "timeline", _PAUSE_ADVICE)
+
+
+def _idle_for_host(run: RunData, rank: int, step: TypicalStep) -> int:
+    """The idle time that input does not explain and, where launches are recorded, that a late one does."""
+    idle_ns = (step.idle_ns or 0) - (step.input_ns or 0)
+    late = _overhead(run, rank, step, "late_launch")
+    return min(idle_ns, late.time_ns) if late else idle_ns
 
 
 @rule("ai_cpu_fallback", threshold=0.03)
@@ -91,7 +114,7 @@ def conversion(run: RunData, threshold: float) -> Iterator[Finding]:
 @rule("low_utilisation", threshold=0.1)
 def low_utilisation(run: RunData, threshold: float) -> Iterator[Finding]:
     def loss_of(rank: int, step: TypicalStep) -> Loss | None:
-        flops = flops_by_rank(run).get(rank)
+        flops = None if rank in cut_off_ranks(run) else flops_by_rank(run).get(rank)
         # MindSpore's own figure has no time: it is a mean over operators, in which the tiny ones count as much.
         if not flops or not flops.time_ns or flops.utilisation is None or flops.utilisation >= _LOW_UTILISATION:
             return None

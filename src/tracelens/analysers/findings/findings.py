@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from pydantic import Field
 
 from tracelens.analysers.base import analyser
+from tracelens.analysers.caveats import caveats_of, has_lost_work
 from tracelens.analysers.findings.registry import all_rules
 from tracelens.analysers.findings.thresholds import parse_thresholds
 from tracelens.analysers.memo import per_run
+from tracelens.analysers.step_time import recorded_step_times
 from tracelens.model.findings import Finding
 from tracelens.model.queries import Index, Page, PageQuery, SearchText
 from tracelens.store.manifest import DamagedCacheError
@@ -27,6 +29,8 @@ class FindingsQuery(PageQuery):
 
 class Findings(Page[Finding]):
     thresholds: dict[str, float] = Field(description="Every rule, with the threshold that it was given.")
+    caveats: list[str] = Field(description="What the rules could not take into account.")
+    has_lost_work: bool = Field(description="If so, an empty list of findings clears nothing.")
 
 
 @per_run
@@ -43,7 +47,13 @@ def findings(run: RunData, query: FindingsQuery) -> Findings:
         for finding in (_judged(run, thresholds) if query.threshold else findings_of(run))
         if query.code in (None, finding.code) and (query.rank is None or query.rank in finding.ranks)
     ]
-    return Findings(items=query.page_of(found), total=len(found), thresholds=thresholds)
+    return Findings(
+        items=query.page_of(found),
+        total=len(found),
+        thresholds=thresholds,
+        caveats=caveats_of(run),
+        has_lost_work=has_lost_work(run),
+    )
 
 
 def _thresholds(run: RunData, asked: Mapping[str, float]) -> dict[str, float]:
@@ -73,6 +83,9 @@ def _judged(run: RunData, thresholds: Mapping[str, float]) -> list[Finding]:
                     analysis="overview",
                 )
             )
+    for finding in found:
+        if finding.estimated_gain_ns is not None and recorded_step_times(run) is None:
+            finding.gain_per = "recording"
     # Wrong numbers matter more than any time; then comes what saves the most.
     return sorted(
         found, key=lambda item: (item.severity != "error", -(item.estimated_gain_ns or 0), item.severity == "info")

@@ -7,6 +7,7 @@ from tracelens.analysers.cluster.peers import main_pools, peer_groups
 from tracelens.analysers.cluster.typical import typical_steps
 from tracelens.analysers.findings.base import rule
 from tracelens.analysers.findings.wording import on_ranks, up_to
+from tracelens.analysers.lost_work import cut_off_ranks
 from tracelens.analysers.memory.growth import memory_growth as growth_of
 from tracelens.analysers.rows import device_of
 from tracelens.model.findings import Finding
@@ -24,7 +25,11 @@ def memory_imbalance(run: RunData, threshold: float) -> Iterator[Finding]:
     pools = main_pools(run)
     for group in peer_groups(run):
         peaks = {rank: peak for rank in group if rank in pools and (peak := pools[rank].peak_allocated_bytes)}
-        usual = statistics.median_low(peaks.values()) if peaks else 0
+        # A file that is cut off may have lost its peak.
+        whole = [peak for rank, peak in peaks.items() if rank not in cut_off_ranks(run)]
+        if not whole:
+            continue
+        usual = statistics.median_low(whole)
         if ranks := [rank for rank, peak in peaks.items() if peak - usual >= max(threshold * usual, _FLOOR_BYTES)]:
             highest = max(peaks.values())
             yield Finding(

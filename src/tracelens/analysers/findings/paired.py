@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from tracelens.analysers.steps import StepId
+from tracelens.analysers.step_time import StepId
 
 # The chance of accusing any rank of a healthy group, if steps were independent.
 _RISK = 0.01

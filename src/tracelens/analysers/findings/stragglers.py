@@ -10,7 +10,8 @@ from tracelens.analysers.cluster.typical import TypicalStep, typical_steps
 from tracelens.analysers.cluster.view import cluster_ranks
 from tracelens.analysers.findings.base import rule
 from tracelens.analysers.findings.paired import PairedSteps
-from tracelens.analysers.findings.wording import of_the_step, severity_of
+from tracelens.analysers.findings.wording import in_each, of_the_step, period_evidence, severity_of
+from tracelens.analysers.lost_work import cut_off_ranks
 from tracelens.model.findings import Finding
 from tracelens.model.units import duration, ranks_in_words, share
 from tracelens.store.reader import RunData
@@ -39,6 +40,8 @@ def _slow_among(run: RunData, peers: dict[int, TypicalStep], threshold: float, e
     usual_ns = statistics.median_low(step.busy_ns or 0 for step in peers.values())
     usual_error = statistics.median(step.busy_error_ns for step in peers.values())
     rates = {rank: rate for rank in peers if rank in flops and (rate := flops[rank].tflops_per_s)}
+    # Operators whose kernels were lost would count without their time.
+    rates = {rank: rate for rank, rate in rates.items() if rank not in cut_off_ranks(run)}
     usual_rate = statistics.median_high(rates.values()) if len(rates) > 1 else None
     waits = {rank: waited / step.steps for rank, step in peers.items() if (waited := view[rank].waited_ns) is not None}
     paired = PairedSteps([step.busy_by_step for step in peers.values()])
@@ -56,14 +59,14 @@ def _slow_among(run: RunData, peers: dict[int, TypicalStep], threshold: float, e
             continue
         others_waits = [wait for other, wait in waits.items() if other != rank]
         usual_wait = statistics.median(others_waits) if others_waits else None
-        message = f"Rank {rank} is busier than its peers by {of_the_step(extra, step.step_ns)}"
+        message = f"Rank {rank} is busier than its peers by {of_the_step(extra, step.period)}"
         if lost_to_rate and rate and usual_rate:
             message += f", and computes at {share(rate, usual_rate)} of their FLOP rate"
         if usual_wait is not None and usual_wait >= extra / 4:
-            message += f"; they wait {duration(usual_wait)} a step in collectives"
+            message += f"; they wait {duration(usual_wait)} {in_each(step.period)} in collectives"
         yield Finding(
             code="slow_rank",
-            severity=severity_of(extra, step.step_ns),
+            severity=severity_of(extra, step.period.ns),
             message=message + ".",
             advice=_advice(step, is_slow_device=bool(lost_to_rate)),
             ranks=[rank],
@@ -71,7 +74,7 @@ def _slow_among(run: RunData, peers: dict[int, TypicalStep], threshold: float, e
                 "busy_ns": busy,
                 "peers_busy_ns": usual_ns,
                 "peers": len(peers) - 1,
-                "step_ns": step.step_ns,
+                **period_evidence(step.period),
                 "rate_tflops_per_s": rate,
                 "peers_rate_tflops_per_s": usual_rate,
                 "peers_wait_ns": None if usual_wait is None else round(usual_wait),
@@ -101,19 +104,19 @@ def stage_imbalance(run: RunData, threshold: float) -> Iterator[Finding]:
     }
     heaviest, lightest = max(busy, key=busy.__getitem__), min(busy, key=busy.__getitem__)
     ranks, mean = stages[heaviest], round(statistics.mean(busy.values()))
-    step_ns, gain = statistics.median_low(typical[rank].step_ns for rank in ranks), busy[heaviest] - mean
+    period, gain = typical[ranks[0]].period, busy[heaviest] - mean
     advice = "Move layers from this stage to lighter ones. The stage with the output layer often needs fewer."
     if len(ranks) == 1:
         advice += " With one rank in the stage, a slow device looks the same: compare FLOP rates."
-    if gain >= max(threshold * step_ns, 1):
+    if gain >= max(threshold * period.ns, 1):
         yield Finding(
             code="stage_imbalance",
-            severity=severity_of(gain, step_ns),
+            severity=severity_of(gain, period.ns),
             message=f"Pipeline stage {heaviest} ({ranks_in_words(ranks)}) computes for {duration(busy[heaviest])} "
-            f"a step, stage {lightest} for {duration(busy[lightest])}.",
+            f"{in_each(period)}, stage {lightest} for {duration(busy[lightest])}.",
             advice=advice,
             ranks=ranks,
-            evidence={"stage": heaviest, "busy_ns": busy[heaviest], "mean_busy_ns": mean, "step_ns": step_ns},
+            evidence={"stage": heaviest, "busy_ns": busy[heaviest], "mean_busy_ns": mean, **period_evidence(period)},
             analysis="cluster",
             estimated_gain_ns=gain,
         )

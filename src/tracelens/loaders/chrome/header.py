@@ -13,6 +13,12 @@ Rank = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
 _MAX_GROUP = 2**20
 
+# By architecture (9, 4 is gfx94x), compute units and GiB of memory.
+_AMD_BY_SHAPE: dict[tuple[int | None, ...], str] = {
+    (9, 4, 304, 192): "AMD Instinct MI300X",
+    (9, 4, 304, 256): "AMD Instinct MI325X",
+}
+
 
 class _Group(msgspec.Struct):
     pg_name: str | int = ""
@@ -35,6 +41,18 @@ class _Device(msgspec.Struct):
     id: int | None = None
     name: str = ""
     memory: int | None = msgspec.field(name="totalGlobalMem", default=None)
+    warp_size: int | None = msgspec.field(name="warpSize", default=None)
+    major: int | None = msgspec.field(name="computeMajor", default=None)
+    minor: int | None = msgspec.field(name="computeMinor", default=None)
+    units: int | None = msgspec.field(name="numSms", default=None)
+
+    def described(self) -> str:
+        """ROCm can leave the name empty. Only AMD's GPUs run 64 threads in step."""
+        if self.name.strip() or self.warp_size != 64 or not self.units:
+            return self.name.strip()
+        gib = round((self.memory or 0) / 2**30)
+        known = _AMD_BY_SHAPE.get((self.major, self.minor, self.units, gib))
+        return known or f"unnamed AMD GPU with {self.units} compute units"
 
 
 def identify(trace: Trace, busy_devices: set[str], draft: RecordingDraft) -> int | None:
@@ -42,9 +60,11 @@ def identify(trace: Trace, busy_devices: set[str], draft: RecordingDraft) -> int
     distributed = _header(trace, "distributedInfo", _Distributed) or _Distributed()
     if distributed.world_size is not None and 0 < distributed.world_size < 2**31:
         draft.world_size = distributed.world_size
-    devices = [
-        device for device in _header(trace, "deviceProperties", list[_Device]) or [] if str(device.id) in busy_devices
-    ]
+    listed = _header(trace, "deviceProperties", list[_Device]) or []
+    devices = [device for device in listed if str(device.id) in busy_devices]
+    # ROCm numbers a kernel's device in another way than this list does.
+    if busy_devices and not devices and len({device.described() for device in listed}) == 1:
+        devices = listed
     if sizes := [device.memory for device in devices if device.memory and 0 < device.memory < 2**62]:
         draft.tables["device"] = {"memory_bytes": [min(sizes)]}
     groups = (_header(trace, "distributedInfo", _Groups) or _Groups()).pg_config
@@ -58,7 +78,7 @@ def identify(trace: Trace, busy_devices: set[str], draft: RecordingDraft) -> int
         ],
     }
     facts = {
-        "device": ", ".join(sorted({device.name for device in devices})),
+        "device": ", ".join(sorted({device.described() for device in devices} - {""})),
         "backend": distributed.backend,
         "host": _header(trace, "host_name", str),
     }

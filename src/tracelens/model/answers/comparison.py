@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from tracelens.model.findings import Finding
 from tracelens.model.notices import Notice
 
-Basis = Literal["marked", "device_window", "whole_device_window", "whole_kernel_time", "whole_recording"]
+Basis = Literal["marked", "device_window", "inferred", "whole_device_window", "whole_kernel_time", "whole_recording"]
 Activity = Literal["operator", "kernel", "communication", "untracked"]
 MetricName = Literal[
     "step_time_ns",
@@ -20,6 +20,7 @@ MetricName = Literal[
     "peak_memory_bytes",
     "tflops_per_s",
     "slowest_link_gb_per_s",
+    "recording_ns",
 ]
 
 
@@ -32,7 +33,7 @@ class ComparedRun(BaseModel):
 
 
 class StepTimeChange(BaseModel):
-    basis: Basis = Field(description="What is timed. With `whole_...`, no steps are marked and each run counts as one.")
+    basis: Basis = Field(description="What is timed. With `whole_...`, there are no steps, and the whole recording is.")
     method: Literal["rank_test", "values"] = Field(description="`values`: too few steps for a test.")
     baseline_ns: int = Field(description="The median.")
     candidate_ns: int
@@ -41,6 +42,10 @@ class StepTimeChange(BaseModel):
     change_high: float | None = Field(description="With 99% confidence, the change is at most this.")
     max_slowdown: float
     is_regression: bool
+
+    @property
+    def has_steps(self) -> bool:
+        return not self.basis.startswith("whole_")
 
 
 class Cause(BaseModel):
@@ -102,6 +107,7 @@ class Comparison(BaseModel):
     new_findings: list[Finding] = Field(description="Findings of the candidate that the baseline does not have.")
     rows_omitted: dict[str, int] = Field(description="For each ranking, the rows beyond `top`.")
     notices: list[Notice]
+    caveats: list[str] = Field(default=[], description="What either run lacks. `summary` ends with these.")
 
 
 def relative_change(baseline: float | None, candidate: float | None) -> float | None:

@@ -7,6 +7,9 @@ from pydantic import BaseModel, Field
 from tracelens.model.findings import Finding
 from tracelens.model.notices import Notice
 
+StepBasis = Literal["marked", "device_window", "inferred"]
+LeftOut = Literal["warm_up", "pause_unknown", "outlier"]
+
 
 class SpanTotals(BaseModel):
     count: int
@@ -30,10 +33,23 @@ class Step(BaseModel):
     recording: int = Field(description="Which of the rank's recordings, from 0.")
     step: int
     start_ns: int | None = Field(description="Offset from the run's origin.")
-    duration_ns: int
-    duration_source: Literal["marked", "device_window"]
+    duration_ns: int = Field(description="The profiler's mark; without one, the device's window.")
+    duration_source: StepBasis = Field(description="`inferred`: nothing is marked, but the work repeats.")
     device_time: DeviceTime | None
     is_stub: bool = Field(description="Opened after the last batch, and empty. Medians and verdicts leave it out.")
+    step_time_ns: int | None = Field(
+        default=None, description="From the end of the step before to the end of this one and of its device work."
+    )
+    left_out: LeftOut | None = Field(default=None, description="Why the job's step time does not count this step.")
+
+
+class StepTime(BaseModel):
+    """The job's step time. Findings, comparisons, history and the pages all use it."""
+
+    basis: StepBasis = Field(description="What bounds a step. `inferred`: nothing is marked, but the work repeats.")
+    median_ns: int = Field(description="Over the steps used, each on its slowest rank.")
+    steps: int
+    steps_used: int = Field(description="Without warm-up steps and outliers.")
 
 
 class OperatorTotal(BaseModel):
@@ -113,6 +129,7 @@ class RankReport(BaseModel):
     rows_omitted: dict[str, int] = Field(description="For each of the three rankings, the rows beyond `top`.")
     memory: list[MemoryPool]
     flops: RankFlops | None
+    step_time_ns: int | None = Field(default=None, description="The median over the steps used, on this rank.")
 
 
 class Report(BaseModel):
@@ -122,3 +139,6 @@ class Report(BaseModel):
     missing_ranks: list[int]
     links: list[Link] = Field(description="Summed over all steps.")
     ranks: list[RankReport]
+    step_time: StepTime | None = Field(default=None, description="Null if no steps are marked or inferred.")
+    caveats: list[str] = Field(default=[], description="What the findings could not take into account.")
+    has_lost_work: bool = Field(default=False, description="If so, an empty list of findings clears nothing.")

@@ -68,7 +68,7 @@ class OverheadRow(Row, kw_only=True):
 
     table_name = "overheads"
 
-    subject: str  # ai_cpu, conversion or late_launch
+    subject: str  # ai_cpu, conversion, late_launch, short_gap, pause; and input, in a recording without steps
     count: int
     time_ns: int
     largest: str | None = None  # the name of its largest part

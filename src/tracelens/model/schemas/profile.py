@@ -40,6 +40,15 @@ class StepRow(Row, kw_only=True):
     exposed_communication_ns: int | None = None
     exposed_memory_ns: int | None = None
     idle_ns: int | None = None
+    # The instant at which the device work that the step launched had ended, and the work launched before the step.
+    work_end_ns: int | None = None
+    earlier_work_end_ns: int | None = None
+
+
+class IterationRow(StepRow, kw_only=True):
+    """Derived: one repetition of the work in a recording without steps. `marked_ns` is its length on the host."""
+
+    table_name = "iterations"
 
 
 class StepPhasesRow(Row, kw_only=True):
@@ -122,6 +131,7 @@ COLUMNS: TableColumns = {
     },
     "device_time": DeviceTimeRow.columns(),
     "steps": StepRow.columns(),
+    "iterations": IterationRow.columns(),
 }
 
 # A loader may give these for `derive` to use; they are not stored. `span` is a row number in `spans`.

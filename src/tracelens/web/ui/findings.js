@@ -37,6 +37,7 @@ export const findingList = (runId, findings, hasTimeline = false) =>
   findings.map((finding) => {
     const place = evidenceOf(finding, hasTimeline);
     const gain = finding.estimated_gain_ns;
+    const per = finding.gain_per === "recording" ? " in the recording" : " a step";
     return h(
       "article",
       { class: "finding" },
@@ -45,7 +46,7 @@ export const findingList = (runId, findings, hasTimeline = false) =>
       h(
         "aside",
         {},
-        gain ? h("div", {}, "Gain up to ", h("strong", {}, duration(gain)), " a step") : null,
+        gain ? h("div", {}, "Gain up to ", h("strong", {}, duration(gain)), per) : null,
         place && link(runLink(runId, place[0], place[2]), `See ${place[1]} →`),
       ),
     );

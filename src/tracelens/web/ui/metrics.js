@@ -22,4 +22,5 @@ export const METRICS = {
   peak_memory_bytes: { title: "Peak memory", format: size, unit: sizeUnit },
   tflops_per_s: { title: "FLOP rate", format: flopRate, unit: () => ({ name: "TFLOP/s", size: 1 }) },
   slowest_link_gb_per_s: { title: "Slowest link", format: bandwidth, unit: () => ({ name: "GB/s", size: 1 }) },
+  recording_ns: time("Length of a recording without steps"),
 };

@@ -149,6 +149,7 @@ async function rankTable(scope, run) {
       },
       quantity("Stage", "stage", count),
       quantity("Step time", "step_ns", duration, { help: "The median over the rank's steps, like all times here" }),
+      quantity("Recording", "recording_ns", duration, { help: "No steps are marked, so the times are parts of this" }),
       quantity("Compute", "busy_ns", duration, { bar: true, help: "Without a device: the host's work" }),
       quantity("Exposed communication", "exposed_communication_ns", duration),
       quantity("Idle", "idle_ns", duration),
@@ -164,6 +165,7 @@ async function rankTable(scope, run) {
 /** @type {(ranks: Rank[], marked: number[]) => Child} */
 function rankCharts(ranks, marked) {
   const x = ranks.map(({ rank }) => rank);
+  const per = ranks.some((rank) => rank.recording_ns != null) ? "in the recording" : "in a step";
   /** @type {(label: string, axis: string, value: (rank: Rank) => number, lines: (rank: Rank) => string[]) => Child} */
   const bars = (label, axis, value, lines) => {
     const color = x.map((rank) => colour(marked.includes(rank) ? "mark" : "compute"));
@@ -198,9 +200,9 @@ function rankCharts(ranks, marked) {
         null,
         bars(
           "FLOPs of each rank",
-          hasRates ? "Rate (TFLOP/s)" : "GFLOP in a step",
+          hasRates ? "Rate (TFLOP/s)" : `GFLOP ${per}`,
           (rank) => (hasRates ? (rank.tflops_per_s ?? Number.NaN) : (rank.flops_per_step ?? Number.NaN) / 1e9),
-          (rank) => [flopRate(rank.tflops_per_s), `${flops(rank.flops_per_step)} in a step`],
+          (rank) => [flopRate(rank.tflops_per_s), `${flops(rank.flops_per_step)} ${per}`],
         ),
       ),
   );

@@ -48,36 +48,37 @@ async function comparison(scope, baseline, candidate) {
     ?.join("=");
   /** @param {string} key */
   const omitted = (key) => found.rows_omitted[key] > 0 && note(`and ${count(found.rows_omitted[key])} smaller ones`);
+  const hasSteps = !found.step_time.basis.startsWith("whole_");
   return [
     verdict(found),
     found.causes.length > 0 &&
       panel(
         "Causes",
         note("The likeliest first"),
-        changeTable(id, found.causes),
+        changeTable(id, found.causes, hasSteps),
         omitted("causes"),
         victims(found.victims),
       ),
     found.new_findings.length > 0 && panel("New findings", null, findingList(id, found.new_findings)),
     columns(
-      panel("Step times", note("On the slowest rank of each step"), stepChart(found)),
+      hasSteps && panel("Step times", note("On the slowest rank of each step"), stepChart(found)),
       panel("Metrics", link(pageLink("history", { label }), "See a metric's history"), metricTable(found.metrics)),
     ),
     found.changes.length > 0 &&
-      panel("Changes", note("The largest first"), changeTable(id, found.changes), omitted("changes")),
+      panel("Changes", note("The largest first"), changeTable(id, found.changes, hasSteps), omitted("changes")),
     found.links.length > 0 && panel("Links", null, linkTable(found.links), omitted("links")),
     found.notices.length > 0 && panel("Notices", null, table(found.notices, NOTICE_COLUMNS)),
   ];
 }
 
 /** @param {Api["Comparison"]} found */
-function verdict({ verdict, summary, step_time: time }) {
+function verdict({ verdict, summary, step_time: time, caveats }) {
   const mark = verdict === "pass" ? badge("✓ Pass", "good") : badge("✕ Regression", "error");
   const { change_low: low, change_high: high } = time;
   return panel(
     "Verdict",
     null,
-    h("p", { class: "verdict" }, mark, " ", summary),
+    h("p", { class: "verdict" }, mark, " ", !!caveats?.length && [badge("partial data", "warning"), " "], summary),
     figures([
       ["Baseline", duration(time.baseline_ns)],
       ["Candidate", duration(time.candidate_ns)],
@@ -93,8 +94,8 @@ function victims(waiting) {
   return names.length > 0 && note(`These only wait longer, in collectives: ${names.join(", ")}.`);
 }
 
-/** @type {(candidate: string, rows: (Api["Cause"] & {status?: string})[]) => Child} */
-const changeTable = (candidate, rows) =>
+/** @type {(candidate: string, rows: (Api["Cause"] & {status?: string})[], hasSteps: boolean) => Child} */
+const changeTable = (candidate, rows, hasSteps) =>
   table(rows, [
     { title: "Rank", style: "narrow", cell: ({ rank }) => link(runLink(candidate, "overview", { rank }), rank) },
     {
@@ -106,7 +107,7 @@ const changeTable = (candidate, rows) =>
     { title: "Baseline", cell: (change) => duration(change.baseline_ns_per_step) },
     { title: "Candidate", cell: (change) => duration(change.candidate_ns_per_step) },
     {
-      title: "Change in a step",
+      title: hasSteps ? "Change in a step" : "Change",
       cell: (change) => signed(change.delta_ns_per_step, duration),
       bar: (change) => change.delta_ns_per_step,
     },

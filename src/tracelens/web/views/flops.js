@@ -35,7 +35,7 @@ async function summary(scope, run) {
   if (!own) return empty("No operations could be counted for this rank.");
   return [
     figures([
-      ["In a step", flops(own.per_step)],
+      [own.per_step === own.total ? "In the recording" : "In a step", flops(own.per_step)],
       ["Rate while computing", flopRate(own.tflops_per_s)],
       own.utilisation != null && ["Of the peak, while computing", percent(own.utilisation)],
       own.mfu != null && ["MFU, idle time included", percent(own.mfu)],
@@ -49,7 +49,11 @@ async function summary(scope, run) {
 export function ratesPanel(scope, run, by) {
   if (!run.overview.available["flops/groups"]) return null;
   const rows = scope.live((scope) => rates(scope, run, by));
-  return panel(by === "kernel" ? "FLOP rates by shape" : "FLOP rates by operator", note("Over all steps"), rows);
+  return panel(
+    by === "kernel" ? "FLOP rates by shape" : "FLOP rates by operator",
+    note("Over the whole recording"),
+    rows,
+  );
 }
 
 /** @type {(scope: Scope, run: Run, by: "operator" | "kernel" | "scope") => Promise<Child>} */

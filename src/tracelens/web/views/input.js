@@ -60,7 +60,9 @@ function node({ name, workers, queue, cpu }, isSlowest) {
 /** Only MindSpore records its pipeline; other profiles still tell how long each rank waited. @type {typeof view} */
 async function waits(scope, run) {
   const state = paging(scope, "", "input_ns");
-  const rows = pagedTable(state, await scope.analyse(run, "cluster", state.query), [
+  const found = await scope.analyse(run, "cluster", state.query);
+  const hasSteps = found.items.every((rank) => rank.recording_ns == null);
+  const rows = pagedTable(state, found, [
     {
       title: "Rank",
       style: "text",
@@ -69,11 +71,11 @@ async function waits(scope, run) {
         run.overview.available.timeline?.includes(rank) ? link(runLink(run.id, "timeline", { rank }), rank) : rank,
     },
     quantity("Waiting for input", "input_ns", duration, { bar: true }),
-    quantity("Step time", "step_ns", duration),
+    hasSteps ? quantity("Step time", "step_ns", duration) : quantity("Recording", "recording_ns", duration),
   ]);
   return panel(
     "Waiting for input",
-    note("Medians over the steps"),
+    note(hasSteps ? "Medians over the steps" : "Over the whole recording, which marks no steps"),
     rows,
     note("This profile does not record the pipeline's own operators."),
   );

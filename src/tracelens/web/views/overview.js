@@ -1,13 +1,14 @@
 /** A run's findings, then its step times and where the device's time went. */
 import { runLink, setParameters } from "../core/address.js";
 import { allPages } from "../core/api.js";
-import { count, counted, duration, inUnit, plainValue, rankRanges, size, timeUnit, UNKNOWN } from "../core/format.js";
+import { h } from "../core/dom.js";
+import { count, counted, duration, inUnit, plainValue, size, timeUnit, UNKNOWN } from "../core/format.js";
 import { colour, seriesColour } from "../core/theme.js";
 import { chart, hover, wholeAxis } from "../ui/chart.js";
 import { rankSelect } from "../ui/controls.js";
 import { barGap, PARTS, shareOf, splitBar, splitChart } from "../ui/device_time.js";
 import { findingList, NOTICE_COLUMNS } from "../ui/findings.js";
-import { columns, empty, link, note, panel, row, swatch } from "../ui/parts.js";
+import { badge, columns, empty, link, note, panel, row, swatch } from "../ui/parts.js";
 import { pagedTable, pager, paging, table } from "../ui/table.js";
 
 const RANKS_AS_ROWS = 32;
@@ -39,12 +40,14 @@ export function view(scope, run) {
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function findings(scope, run) {
-  const { items, thresholds } = await scope.analyse(run, "findings", { limit: 1000 });
-  const missing = run.overview.missing_ranks;
+  const { items, thresholds, caveats, has_lost_work: isLost } = await scope.analyse(run, "findings", { limit: 1000 });
+  const nothingFound = isLost
+    ? "This run cannot be cleared: a fault could lie in what was lost."
+    : `None of the ${Object.keys(thresholds).length} rules found a fault in what was recorded.`;
   return [
     findingList(run.id, items, "timeline" in run.overview.available),
-    !items.length && note(`None of the ${Object.keys(thresholds).length} rules found a fault in what was recorded.`),
-    missing.length > 0 && note(`These ranks of the job have no profile here: ${rankRanges(missing)}.`),
+    !items.length && note(nothingFound),
+    caveats.map((caveat) => h("p", {}, badge("partial data", "warning"), " ", caveat)),
   ];
 }
 
@@ -56,20 +59,23 @@ function openTimeline(run, rank, step) {
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function stepCharts(scope, run) {
-  const { items, total, thinned, median_ns: median } = await scope.analyse(run, "steps/spread");
-  if (!total) return note("This run marks no steps. In PyTorch, call profiler.step() after each one.");
+  const { items, thinned, step_time: job } = await scope.analyse(run, "steps/spread");
+  if (!job)
+    return note("This run marks no steps. In PyTorch, give the profiler a schedule and call step() after each.");
+  const isInferred = job.basis === "inferred";
+  const noun = isInferred ? "Iteration" : "Step";
   const unit = timeUnit(items.map((step) => step.max_ns));
   const isOfSeveral = items.some((step) => step.count > 1);
   const x = items.map((step) => step.step);
   const hovertext = items.map((step) =>
     isOfSeveral
       ? hover(
-          `Step ${step.step}`,
+          `${noun} ${step.step}`,
           `Slowest: ${duration(step.max_ns)} on rank ${step.slowest_rank}`,
           `Median: ${duration(step.median_ns)}`,
           `Fastest: ${duration(step.min_ns)}`,
         )
-      : hover(`Step ${step.step}`, duration(step.max_ns)),
+      : hover(`${noun} ${step.step}`, duration(step.max_ns)),
   );
   /** @type {(name: string, key: "min_ns" | "median_ns" | "max_ns", shade: string, dash?: string) => object} */
   const curve = (name, key, shade, dash) => ({
@@ -85,14 +91,16 @@ async function stepCharts(scope, run) {
   const figure = chart({
     label: "Duration of each step",
     traces: [...(isOfSeveral ? others.reverse() : []), curve("Slowest rank", "max_ns", "compute")],
-    x: "Step",
-    y: `Step time (${unit.name})`,
+    x: noun,
+    y: `${noun} time (${unit.name})`,
     layout: { xaxis: wholeAxis(x), yaxis: { rangemode: "tozero" } },
     onClick: ({ pointIndex }) => openTimeline(run, items[pointIndex].slowest_rank, items[pointIndex].step),
   });
-  const summary = `Median ${duration(median)} over ${counted(total, "step")}${thinned ? ", thinned for drawing" : ""}`;
+  const used = job.steps_used < job.steps ? `${count(job.steps_used)} of ` : "";
+  const over = `${used}${counted(job.steps, noun.toLowerCase())}${thinned ? ", thinned for drawing" : ""}`;
+  const inferred = isInferred && note("No steps are marked. These iterations were inferred from work that repeats.");
   return columns(
-    panel("Step time", note(summary), figure),
+    panel(`${noun} time`, note(`Median ${duration(job.median_ns)} over ${over}`), figure, inferred),
     scope.live((scope) => stepSplit(scope, run)),
   );
 }
