@@ -44,6 +44,7 @@ def _verdict(result: DumpComparison) -> Iterator[str]:
     if origin := result.first_non_finite:
         sides = {"left": result.left, "right": result.right, "both": "both"}
         yield f"First NaN or infinity, in {sides[origin.side]}: {origin.label}. {origin.detail}"
+    yield from result.caveats
     yield (
         f"Pairs: {result.pair_count}. Differing beyond rtol {result.rtol:g} and atol {result.atol:g}: "
         f"{result.differing_count}. Not comparable: {result.uncompared_count}. "

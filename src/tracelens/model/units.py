@@ -27,6 +27,10 @@ def share(part: float | None, whole: float | None) -> str:
     return UNKNOWN if part is None or not whole else f"{part / whole:.1%}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def ranks_in_words(ranks: list[int]) -> str:
     """`rank 3`, or `ranks 0-7, 12`; a long list is cut short."""
     runs: list[list[int]] = []

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from samples import training as t
 from tracelens.analysers.thinning import thinned_floats
-from tracelens.analysers.training.rules import loss_diverges, non_finite_scalar
+from tracelens.analysers.training.divergence import loss_diverges
+from tracelens.analysers.training.non_finite import non_finite_scalar
 from tracelens.model.errors import NotFoundError, NotRecordedError
 from tracelens.tasks.demo.training import RUNS
 
@@ -35,7 +36,7 @@ def test_restarts_follow_the_purge_rule(tmp_path, open_run):
     for file in range(4):
         logged = [
             (tags[tag], int(step), file * 1000 + n)
-            for n, (tag, step) in enumerate(random.integers(0, (40, 12), (150, 2)))
+            for n, (tag, step) in enumerate(random.integers((0, 1), (40, 12), (150, 2)))
         ]
         # Their names, and not their dates or the order of their text, say which is older.
         t.write(
@@ -61,11 +62,53 @@ def test_superseded_values_can_be_had(tmp_path, open_run):
 
 def test_a_declared_restart_voids_every_tag(tmp_path, open_run):
     t.write(t.tb_path(tmp_path), t.curve([(1, 1), (5, 5)], "a", t.tb_scalar), t.curve([(7, 7)], "b", t.tb_scalar))
-    t.write(t.tb_path(tmp_path, 1), t.record(t.integer(2, 5) + t.nested(7, t.integer(1, 1))))
+    t.write(t.tb_path(tmp_path, 1), start_record(5))
     run = open_run(tmp_path)
     assert points(run, "a") == [(1, 1)]
     with pytest.raises(NotFoundError, match="restart voided"):
         points(run, "b")
+
+
+def start_record(step):
+    return t.record(t.integer(2, step) + t.nested(7, t.integer(1, 1)))
+
+
+def logged(steps, value, tag="loss"):
+    return t.curve([(step, value) for step in steps], tag, t.tb_scalar)
+
+
+@pytest.mark.parametrize("is_read_meanwhile", [False, True])
+def test_a_start_record_voids_what_its_own_file_logged_before_it(tmp_path, open_run, is_read_meanwhile):
+    tensors = [t.event(step, t.value("w", t.tb_tensor(1, [2], t.packed(5, [1, 2])))) for step in (10, 40)]
+    path = t.write(t.tb_path(tmp_path), logged(range(1, 40), 1), *tensors)
+    run = open_run(tmp_path)
+    if is_read_meanwhile:
+        assert len(points(run)) == 39
+    t.append(path, logged(range(40, 51), 1), start_record(21), logged(range(21, 31), 2), logged([45], 2, "late"))
+    assert points(run) == [(step, 1 if step < 21 else 2) for step in range(1, 31)]
+    counts = {each.tag: (each.count, each.superseded) for each in run.analyse("summaries").items}
+    assert counts == {"loss": (30, 30), "late": (1, 0), "w": (1, 1)}
+
+
+@pytest.mark.parametrize(
+    ("newer", "training", "of_older", "of_newer"),
+    [
+        pytest.param([0, 50, 60], [], [0, 10, 20, 30, 40], [50, 60], id="goes-on"),
+        pytest.param([0, 30, 40], [], [0, 10, 20], [30, 40], id="from-an-earlier-checkpoint"),
+        pytest.param([0, 50], [], [0, 10, 20, 30, 40], [50], id="one-later-point"),
+        pytest.param([0], [], [0, 10, 20, 30, 40], [], id="only-validates"),
+        pytest.param([0], [31, 32], [0, 10, 20, 30], [], id="not-validated-again-yet"),
+        pytest.param([0], [1, 2], [], [0], id="afresh-not-validated-again-yet"),
+        pytest.param([0, 10], [], [], [0, 10], id="afresh"),
+        pytest.param([0, 25, 50], [], [], [0, 25, 50], id="afresh-and-less-often"),
+    ],
+)
+def test_a_point_at_step_0_is_a_restart_only_if_the_job_goes_on_from_there(
+    tmp_path, open_run, newer, training, of_older, of_newer
+):
+    t.write(t.tb_path(tmp_path), logged(range(0, 50, 10), 1, "val"))
+    t.write(t.tb_path(tmp_path, 1), logged(newer, 2, "val"), logged(training, 2))
+    assert points(open_run(tmp_path), "val") == [(step, 1) for step in of_older] + [(step, 2) for step in of_newer]
 
 
 def test_ranks_folders_do_not_purge_each_other(tmp_path, open_run):

@@ -64,7 +64,7 @@ def dump_summary(run: RunData, query: Query) -> DumpSummary:
     return DumpSummary(
         tensor_count=len(catalog),
         operator_count=int(catalog.execution.max(initial=0)),
-        overflow_count=sum(recording.info.table_rows.get("dump_overflows", 0) for recording in run.recordings),
+        overflow_count=catalog.overflow_count,
         **{name: sorted(pc.unique(catalog.table[column]).drop_null().to_pylist()) for name, column in columns.items()},
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -84,9 +85,12 @@ class Shelf:
 class Catalog:
     """Rows go by iteration, then position, then rank: a fault on one rank comes before its spread to the others."""
 
-    def __init__(self, name: str, shelves: Sequence[Shelf], notices: Sequence[Notice] = ()) -> None:
+    def __init__(
+        self, name: str, shelves: Sequence[Shelf], notices: Sequence[Notice] = (), overflow_count: int = 0
+    ) -> None:
         self.name = name
         self.notices = notices
+        self.overflow_count = overflow_count
         self._fetchers = [shelf.fetch for shelf in shelves]
         tables = [shelf.table for shelf in shelves] or [with_all_columns("dump_tensors", None)]
         table = pa.concat_tables(tables).combine_chunks()
@@ -120,6 +124,17 @@ class Catalog:
             elif value is not None:
                 chosen &= pc.equal(self.table[column], value).fill_null(False).to_numpy()
         return chosen
+
+    @cached_property
+    def is_unreadable(self) -> Mask:
+        """The rows whose values were dumped but cannot be had, with no statistics to stand in."""
+        return np.asarray(pc.and_(self.table["problem"].is_valid(), self.table["is_finite"].is_null()), np.bool_)
+
+    @cached_property
+    def unlisted_damage(self) -> list[Notice]:
+        """The notices about what was lost without leaving a row, and so has no known place in the order."""
+        listed = set(self.table["file"].filter(self.is_unreadable).to_pylist())
+        return [notice for notice in self.notices if notice.severity != "info" and notice.file not in listed]
 
     def executions(self, rows: Ints) -> Iterator[list[int]]:
         """The rows, split by execution of an operator."""
@@ -195,4 +210,5 @@ def _catalog_named(run: RunData, name: str) -> Catalog:
         for recording in run.recordings
         if recording.has("dump_tensors")
     ]
-    return Catalog(name, shelves, run.notices)
+    overflow_count = sum(recording.info.table_rows.get("dump_overflows", 0) for recording in run.recordings)
+    return Catalog(name, shelves, run.notices, overflow_count)

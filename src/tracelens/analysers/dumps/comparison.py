@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,12 +10,13 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.dumps.catalog import Catalog, DumpTensor
-from tracelens.analysers.dumps.non_finite import NonFiniteOutput, search_non_finite
+from tracelens.analysers.dumps.non_finite import NonFiniteOutput, damage_in_words, overflows_in_words, search_non_finite
 from tracelens.analysers.dumps.pairs import Judgement, Pairing, TensorPair, judge, pair_rows
 from tracelens.model.columns import Ints
 from tracelens.model.errors import NotFoundError, ParameterError
 from tracelens.model.notices import Notice
 from tracelens.model.queries import Index, Query, SearchText
+from tracelens.model.units import counted
 
 
 class Criteria(Query):
@@ -45,6 +46,7 @@ class DumpComparison(BaseModel):
     first_non_finite: FirstNonFinite | None = Field(
         description="The output of the first operator, on either side, whose inputs are finite and whose output is not."
     )
+    caveats: list[str] = Field(description="Why the verdict and the two firsts may not be the whole truth.")
     left: str
     right: str
     rtol: float
@@ -107,6 +109,7 @@ def compare_dumps(
         verdict="different" if differing else verdict_if_equal,
         first_difference=pair(differing[0]) if differing else None,
         first_non_finite=_first_non_finite(left, left_rows, right, right_rows, pairing),
+        caveats=[] if are_files else [*_caveats(left), *_caveats(right)],
         left=left.name,
         right=right.name,
         rtol=criteria.rtol,
@@ -124,6 +127,17 @@ def compare_dumps(
         left_notices=list(left.notices),
         right_notices=list(right.notices),
     )
+
+
+def _caveats(catalog: Catalog) -> Iterator[str]:
+    doubt = "The first difference, NaN or infinity may lie there."
+    if len(unreadable := np.flatnonzero(catalog.is_unreadable)):
+        first = catalog.tensor(int(unreadable[0]))
+        yield f"{catalog.name}: {counted(len(unreadable), 'tensor')} cannot be read, first {first.label}. {doubt}"
+    if damage := damage_in_words(catalog):
+        yield f"{catalog.name}: {damage} {doubt}"
+    if overflows := overflows_in_words(catalog):
+        yield f"{catalog.name}: {overflows}"
 
 
 def _chosen(catalog: Catalog, criteria: Criteria, file: str | None) -> Ints:

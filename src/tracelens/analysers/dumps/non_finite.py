@@ -14,6 +14,7 @@ from tracelens.analysers.tensors.statistics import is_finite
 from tracelens.model.columns import Ints, where_text
 from tracelens.model.errors import NotRecordedError, UnreadableError
 from tracelens.model.queries import Index, Query
+from tracelens.model.units import counted
 from tracelens.model.vocabulary.host import leaves_output_uninitialised
 from tracelens.store.reader import RunData
 
@@ -36,8 +37,9 @@ class NonFiniteSearch(BaseModel):
         description="The first non-finite input of an earlier operator with a non-finite output: "
         "it was made by something that was not dumped, or is meant, as in a mask."
     )
-    unknown_outputs: int = Field(description="Outputs passed over because they cannot be read.")
+    unknown_outputs: int = Field(description="Outputs passed over because they cannot be read. A lost file is one.")
     is_complete: bool = Field(description="False if the search ended at its budget.")
+    caveats: list[str] = Field(description="Why the answer may not be the whole truth. Show them beside it.")
 
 
 class NonFiniteQuery(Query):
@@ -53,7 +55,39 @@ def dump_non_finite(run: RunData, query: NonFiniteQuery) -> NonFiniteSearch:
 
 
 def search_non_finite(catalog: Catalog, rows: Ints, budget_bytes: float = math.inf) -> NonFiniteSearch:
-    search = NonFiniteSearch(first_non_finite=None, first_inherited=None, unknown_outputs=0, is_complete=True)
+    search = NonFiniteSearch(
+        first_non_finite=None, first_inherited=None, unknown_outputs=0, is_complete=True, caveats=[]
+    )
+    passed_over = _search(search, catalog, rows, budget_bytes)
+    lost_files = {notice.file for notice in catalog.unlisted_damage if notice.severity == "error"}
+    search.unknown_outputs = len(passed_over) + len(lost_files)
+    is_found = search.first_non_finite or search.first_inherited
+    doubt = "The first NaN or infinity may lie there instead." if is_found else "NaN or infinity may lie there."
+    if unreadable := [row for row in passed_over if catalog.cell("problem", row) or catalog.cell("locator", row)]:
+        outputs = counted(len(unreadable), "earlier output" if search.first_non_finite else "output")
+        search.caveats.append(f"{outputs} cannot be read, first {catalog.tensor(unreadable[0]).label}. {doubt}")
+    if damage := damage_in_words(catalog):
+        search.caveats.append(f"{damage} {doubt}")
+    if overflows := overflows_in_words(catalog):
+        search.caveats.append(f"{overflows} An overflow can saturate, and then leaves no NaN or infinity.")
+    return search
+
+
+def damage_in_words(catalog: Catalog) -> str | None:
+    files = list(dict.fromkeys(notice.file or catalog.name for notice in catalog.unlisted_damage))
+    if not files:
+        return None
+    others = f" and {counted(len(files) - 1, 'other file')}" if len(files) > 1 else ""
+    return f"Part of the dump is cut short or cannot be read, in {files[0]}{others}."
+
+
+def overflows_in_words(catalog: Catalog) -> str | None:
+    return f"The device recorded {counted(catalog.overflow_count, 'overflow')}." if catalog.overflow_count else None
+
+
+def _search(search: NonFiniteSearch, catalog: Catalog, rows: Ints, budget_bytes: float) -> list[int]:
+    """Fills in what it finds, and returns the outputs on its way of which nothing is known."""
+    passed_over: list[int] = []
     is_output = catalog.where(direction="output")
     can_fail = is_output & ~where_text(catalog.table["dtype"], _ALWAYS_FINITE)
     can_fail &= ~where_text(catalog.table["op_type"], leaves_output_uninitialised)
@@ -62,18 +96,19 @@ def search_non_finite(catalog: Catalog, rows: Ints, budget_bytes: float = math.i
             budget_bytes -= _cost(catalog, row)
             if budget_bytes < 0:
                 search.is_complete = False
-                return search
+                return passed_over
             verdict = _finiteness(catalog, row)
-            search.unknown_outputs += verdict is None
+            if verdict is None:
+                passed_over.append(row)
             if verdict is False:
                 inputs = {other: _finiteness(catalog, other) for other in execution if not is_output[other]}
                 bad = [other for other, finite in inputs.items() if finite is False]
                 if not bad:
                     search.first_non_finite = _origin(catalog.tensor(row), list(inputs.values()))
-                    return search
+                    return passed_over
                 search.first_inherited = search.first_inherited or catalog.tensor(bad[0])
                 break
-    return search
+    return passed_over
 
 
 def _cost(catalog: Catalog, row: int) -> int:

@@ -22,12 +22,14 @@ def non_finite_operator(run: RunData, budget_gib: float) -> Iterator[Finding]:
     catalog = catalog_of(run)
     search = search_non_finite(catalog, np.arange(len(catalog)), budget_gib * 2**30)
     if origin := search.first_non_finite:
-        message = f"NaN or infinity first appears in {origin.label}. {origin.detail}"
+        where = "first appears, of what can be read," if search.unknown_outputs else "first appears"
+        message = f"NaN or infinity {where} in {origin.label}. {origin.detail}"
         advice = "Look at the range of its inputs. Clamp them, add an epsilon, or run the operator in float32."
-        yield _about(origin, message, advice)
+        yield _about(origin, [message, *search.caveats], advice)
     elif inherited := search.first_inherited:
         message = f"NaN or infinity arrives in {inherited.label}, and no dumped operator was seen to make it."
-        yield _about(inherited, message, "Dump earlier iterations or more operators, and check the input data.")
+        advice = "Dump earlier iterations or more operators, and check the input data."
+        yield _about(inherited, [message, *search.caveats], advice)
     elif not search.is_complete:
         yield Finding(
             code="non_finite_operator",
@@ -38,14 +40,24 @@ def non_finite_operator(run: RunData, budget_gib: float) -> Iterator[Finding]:
             evidence={"read_bytes": int(budget_gib * 2**30)},
             analysis=_SEARCH,
         )
+    elif search.caveats and (search.unknown_outputs or catalog.unlisted_damage):
+        yield Finding(
+            code="non_finite_operator",
+            severity="info",
+            message=" ".join(["The outputs that can be read are finite.", *search.caveats]),
+            advice="Copy the damaged files again, or dump again and let the job end by itself.",
+            ranks=[],
+            evidence={"unknown_outputs_count": search.unknown_outputs},
+            analysis=_SEARCH,
+        )
 
 
-def _about(tensor: DumpTensor, message: str, advice: str) -> Finding:
+def _about(tensor: DumpTensor, sentences: list[str], advice: str) -> Finding:
     evidence: Evidence = tensor.place() | {"tensor_id": tensor.id}
     return Finding(
         code="non_finite_operator",
         severity="error",
-        message=message,
+        message=" ".join(sentences),
         advice=advice,
         ranks=[tensor.rank],
         evidence=evidence,

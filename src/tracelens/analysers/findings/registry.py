@@ -10,7 +10,8 @@ from tracelens.analysers.findings.device import ai_cpu_fallback, conversion, hos
 from tracelens.analysers.findings.input import input_bound
 from tracelens.analysers.findings.memory import memory_growth, memory_imbalance, near_capacity
 from tracelens.analysers.findings.stragglers import slow_rank, stage_imbalance
-from tracelens.analysers.training.rules import loss_diverges, non_finite_scalar
+from tracelens.analysers.training.divergence import loss_diverges
+from tracelens.analysers.training.non_finite import non_finite_scalar
 from tracelens.model.plugins import installed_plugins
 
 logger = logging.getLogger(__name__)

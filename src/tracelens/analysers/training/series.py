@@ -11,7 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, model_validator
 
-from tracelens.model.columns import Ints, codes, ints, where_text, whole, words
+from tracelens.analysers.training.restarts import Piece, Restarts
+from tracelens.model.columns import Ints, codes, where_text, whole, words
 from tracelens.model.errors import NotFoundError, NotRecordedError
 from tracelens.model.nesting import equal_runs
 from tracelens.model.queries import Query
@@ -49,22 +50,13 @@ class LoggedAt(BaseModel):
 
 
 @dataclass(frozen=True)
-class _Piece:
-    """A tag's rows in one part of one file's table."""
-
-    recording: Recording
-    table: pa.Table
-    rows: Ints
-
-
-@dataclass(frozen=True)
 class Series:
     """`kept` are places among the rows of all pieces, in order of step."""
 
     tag: str
     steps: Ints
     superseded: int
-    pieces: Sequence[_Piece]
+    pieces: Sequence[Piece]
     kept: Ints
 
     def __len__(self) -> int:
@@ -121,20 +113,26 @@ def all_series(
     """By tag, sorted. With `keep_superseded`, every row is kept, in the order in which it was logged."""
     table = TABLES[kind]
     recordings = oldest_first([each for each in run.recordings if each.has(table) or each.has("restarts")])
-    pieces: dict[str, list[_Piece]] = {}
+    pieces: dict[str, list[Piece]] = {}
     for recording in recordings:
+        rows_before = 0
         for part in recording.parts(table):
             for tag, rows in _rows_by_tag(part, wanted):
-                pieces.setdefault(tag, []).append(_Piece(recording, part, rows))
-    void_from = _declared_restarts(recordings)
-    found = (_series(tag, pieces[tag], void_from, keep_superseded) for tag in sorted(pieces))
+                pieces.setdefault(tag, []).append(Piece(recording, part, rows, rows_before))
+            rows_before += len(part)
+    restarts = None if keep_superseded else Restarts(recordings, table)
+    found = (_series(tag, pieces[tag], restarts) for tag in sorted(pieces))
     return {series.tag: series for series in found if len(series)}
+
+
+def tags_of(run: RunData, kind: SummaryKind) -> set[str]:
+    return {word for each in run.recordings for part in each.parts(TABLES[kind]) for word in words(part["tag"])}
 
 
 def series_of(run: RunData, kind: SummaryKind, tag: str, *, keep_superseded: bool = False) -> Series:
     if found := all_series(run, kind, tag.__eq__, keep_superseded=keep_superseded):
         return found[tag]
-    tags = {word for each in run.recordings for part in each.parts(TABLES[kind]) for word in words(part["tag"])}
+    tags = tags_of(run, kind)
     if not tags:
         raise NotRecordedError(
             f"This run has no {kind} summaries. MindSpore's SummaryRecord and TensorBoard's SummaryWriter record them."
@@ -159,32 +157,12 @@ def _rows_by_tag(part: pa.Table, wanted: Callable[[str], object] | None) -> list
     return [(tags[keys[order[run.start]]], rows[order[run]]) for run in equal_runs(keys[order])]
 
 
-def _declared_restarts(recordings: Sequence[Recording]) -> dict[Recording, int]:
-    """For a file, the step from which a newer file of its folder declared it void."""
-    void_from: dict[Recording, int] = {}
-    by_folder: dict[str, int] = {}
-    for recording in reversed(recordings):
-        folder = recording.info.source.rpartition("/")[0]
-        if folder in by_folder:
-            void_from[recording] = by_folder[folder]
-        for row in recording.rows("restarts"):
-            by_folder[folder] = min(row["step"], by_folder.get(folder, row["step"]))
-    return void_from
-
-
-def _series(tag: str, pieces: Sequence[_Piece], void_from: dict[Recording, int], keep_superseded: bool) -> Series:
-    """A file voids older ones from its lowest step of the tag on. Of the rows of one step, the last counts."""
-    parts = [ints(piece.table["step"])[piece.rows] for piece in pieces]
-    steps = np.concatenate(parts)
-    if keep_superseded:
+def _series(tag: str, pieces: Sequence[Piece], restarts: Restarts | None) -> Series:
+    """Of the rows of one step, the last counts. Without `restarts`, all do."""
+    steps = np.concatenate([piece.steps for piece in pieces])
+    if restarts is None:
         return Series(tag, steps, 0, pieces, np.arange(len(steps)))
-    is_alive, in_newer_files, so_far, current = [], 2**63, 2**63, None
-    for piece, part in zip(reversed(pieces), reversed(parts), strict=True):
-        if piece.recording is not current:
-            current, in_newer_files = piece.recording, so_far
-        is_alive.append(part < min(in_newer_files, void_from.get(piece.recording, 2**63)))
-        so_far = min(so_far, int(part.min()))
-    kept = np.flatnonzero(np.concatenate(is_alive[::-1]))
+    kept = np.flatnonzero(restarts.alive(pieces, steps))
     alive = steps[kept]
     if not (alive[1:] > alive[:-1]).all():
         kept = kept[np.argsort(alive, kind="stable")]

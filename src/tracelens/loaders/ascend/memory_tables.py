@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from tracelens.loaders.ascend.files import belongs_to_msprof
 from tracelens.model.columns import Groups, codes, ints, whole, words
-from tracelens.model.drafts import DEVICE
+from tracelens.model.drafts import DEVICE, RecordingDraft, table_of
 from tracelens.model.notices import NoticeLog
 from tracelens.readers.csv import Column, instant, read_csv, text
 from tracelens.readers.files import RunFile
@@ -27,6 +27,13 @@ _SAMPLES = {
     "reserved_bytes": _size("Total Reserved", required=True),
     "device": _DEVICE,
 }
+# What the whole pool held after each allocation and after its release.
+_TOTALS = {
+    "allocated at allocated_ns": _size("Allocation Total Allocated"),
+    "reserved at allocated_ns": _size("Allocation Total Reserved"),
+    "allocated at released_ns": _size("Release Total Allocated"),
+    "reserved at released_ns": _size("Release Total Reserved"),
+}
 _ALLOCATIONS = {
     "name": text("Name"),
     "size_bytes": _size("Size", required=True),
@@ -34,6 +41,7 @@ _ALLOCATIONS = {
     "released_ns": instant("Release Time(us)"),
     "inactive_ns": instant("Active Release Time(us)"),
     "device": _DEVICE,
+    **_TOTALS,
 }
 _DEVICE_SAMPLES = {
     "component": text("event", required=True),
@@ -65,6 +73,32 @@ def used_modules(samples: pa.Table) -> pa.Table:
 
 def read_operator_memory(file: RunFile, notices: NoticeLog) -> pa.Table:
     return with_allocator(read_csv(file, _ALLOCATIONS, notices), all_in_graph_engine=belongs_to_msprof(file))
+
+
+def move_totals_to_samples(draft: RecordingDraft) -> None:
+    """The totals beside the allocations stand in for an allocator's own record, where that is missing."""
+    if (allocations := draft.tables.get("allocations")) is None:
+        return
+    rows = pa.table(allocations)
+    draft.tables["allocations"] = rows.drop_columns([name for name in _TOTALS if name in rows.column_names])
+    if has_allocator_samples(draft):
+        return
+    parts = []
+    for time in ("allocated_ns", "released_ns"):
+        names = {time: "time_ns", f"allocated at {time}": "allocated_bytes", f"reserved at {time}": "reserved_bytes"}
+        if {time, f"allocated at {time}"} <= set(rows.column_names):
+            known = rows.filter(pc.and_(rows[time].is_valid(), rows[f"allocated at {time}"].is_valid()))
+            present = [name for name in ("pool", DEVICE, *names) if name in rows.column_names]
+            parts.append(pa.table({names.get(name, name): known[name] for name in present}))
+    if any(map(len, parts)):
+        others = [draft.tables["memory_samples"]] if "memory_samples" in draft.tables else []
+        draft.tables["memory_samples"] = pa.concat_tables([*others, *parts], promote_options="default")
+
+
+def has_allocator_samples(draft: RecordingDraft) -> bool:
+    """Samples of a process or a module tell only what it reserves."""
+    allocated = table_of(draft, "memory_samples")["allocated_bytes"]
+    return bool(allocated.null_count < len(allocated))
 
 
 def in_recorded_allocator(allocations: pa.Table, samples: pa.Table) -> pa.Table:

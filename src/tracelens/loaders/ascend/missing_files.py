@@ -31,6 +31,10 @@ _ADVICE = {
         "memory_record.csv and operator_memory.csv are missing, so memory is unknown. Record with profile_memory=True.",
         "memory_record_*.csv is missing, so memory is unknown. Record with --task-memory=on.",
     ),
+    "memory record": (
+        "memory_record.csv is missing, so memory is known only as far as operator_memory.csv shows it.",
+        "memory_record_*.csv is missing, so memory is known only as far as operator_memory_*.csv shows it.",
+    ),
 }
 
 
@@ -42,12 +46,14 @@ def note_missing(files: OutputFiles, draft: RecordingDraft, notices: NoticeLog) 
     spans = table_of(draft, "spans")
     transfer_tasks = where_text(spans["name"], is_transfer_task, among=on_lanes(draft, spans, is_plane_lane))
     has_links = "transfers" in draft.tables or transfer_tasks.any()
+    has_memory = "memory_samples" in draft.tables or files.has(Content.MEMORY_RECORD, Content.OPERATOR_MEMORY)
     lacks = {
         "kernels": not has_table,
         "timeline": not files.has(Content.TIMELINE, Content.TIMELINE_PART, Content.DATABASE),
         "shapes": has_table and 0 < len(kernels) == kernels["input_shapes"].null_count,
         "links": communicates and not has_links and not files.has(Content.MATRIX),
-        "memory": "memory_samples" not in draft.tables and not files.has(Content.MEMORY_RECORD),
+        "memory": not has_memory,
+        "memory record": files.has(Content.OPERATOR_MEMORY) and not files.has(Content.MEMORY_RECORD, Content.DATABASE),
     }
     for subject, is_lacking in lacks.items():
         if is_lacking:

@@ -114,6 +114,7 @@ class _Export:
         self._read_text()
         for file in self.files[Content.DATABASE]:
             self._read_database(file)
+        memory_tables.move_totals_to_samples(self._draft)
         for file in self.files[Content.ANALYSIS]:
             self._read_analysis(file)
         self._read_iterations()

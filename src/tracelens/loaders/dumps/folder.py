@@ -16,6 +16,7 @@ from tracelens.loaders.dumps.tensor_files import (
     attach_bin,
     attach_npy,
     container_entries,
+    converted_overflow_rows,
     overflow_rows,
 )
 from tracelens.model.drafts import RecordingDraft
@@ -47,8 +48,8 @@ def read_folder(source: Source, context: LoadContext) -> Iterable[RecordingDraft
         return []
     place = names.place_of(source.files[0].path.parent)
     tables = {"dump_tensors": tensor_columns(in_listed_order(executions(folder.entries()), listed), place)}
-    if folder.overflows:
-        tables["dump_overflows"] = placed_columns(folder.overflows, place)
+    if overflows := folder.all_overflows():
+        tables["dump_overflows"] = placed_columns(overflows, place)
     return [RecordingDraft(place.rank, dict(tables))]
 
 
@@ -60,6 +61,7 @@ class _Folder:
     arrays: list[Entry] = dataclasses.field(default_factory=list)
     recorded: list[Entry] = dataclasses.field(default_factory=list)
     overflows: list[DumpOverflowRow] = dataclasses.field(default_factory=list)
+    converted_overflows: list[DumpOverflowRow] = dataclasses.field(default_factory=list)
 
     def read(self, file: RunFile, name: str, position: int) -> None:
         if names.HASHED(name):
@@ -70,10 +72,12 @@ class _Folder:
                 "unmapped_name", "info", f"{message}, so its type and task are unknown.", file.name
             )
         elif names.HASHED(base_of(file.name)) and name.endswith((".json", ".bin")) and not names.is_dump_name(name):
-            # Such as a converted buffer or overflow record.
+            # Such as a converted buffer.
             return
         if name.lower().endswith(".csv"):
             self.recorded += statistics_entries(file, name, self.context.notices)
+        elif names.CONVERTED_OVERFLOW(name):
+            self.converted_overflows += converted_overflow_rows(file, name)
         elif name.endswith((".npy", ".bin")):
             # It is listed even if it cannot be read, so that its operator is not taken to be whole.
             self.arrays.append(entry := array_entry(file, name))
@@ -81,13 +85,21 @@ class _Folder:
             (attach_npy if name.endswith(".npy") else attach_bin)(entry, file, position)
             entry.problem = None
         elif (container := open_container(file.path)).is_overflow_record:
-            self.overflows += overflow_rows(container, file, name)
+            self.overflows += (flagged := list(overflow_rows(container, file, name)))
+            if not flagged:
+                message = "The device wrote this overflow record, but it names no unit and no task."
+                self.context.notices.add("empty_overflow_record", "warning", message, file.name)
         else:
             for entry in container_entries(container, file, name, position):
                 self.contained.append(entry)
                 if entry.problem:
                     self.context.notices.add("unreadable_tensor", "warning", entry.problem, file.name)
         self.files_read += 1
+
+    def all_overflows(self) -> list[DumpOverflowRow]:
+        """Each once, although a record may lie beside its converted copy."""
+        originals = {row.time_ns for row in self.overflows}
+        return self.overflows + [row for row in self.converted_overflows if row.time_ns not in originals]
 
     def entries(self) -> list[Entry]:
         """Each tensor once, although a folder may hold its container, a converted copy and its statistics."""

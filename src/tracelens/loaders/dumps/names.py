@@ -25,6 +25,7 @@ OLD_BIN = re.compile(
 CONVERTED_BIN = re.compile(
     rf"{_OPERATOR}\.{_TENSOR}\.(?P<shape>(?:{_NUMBER}(?:_{_NUMBER}){{0,31}})?)\.(?P<dtype>\w+)\.(?P<layout>\w+)\.bin"
 ).fullmatch
+CONVERTED_OVERFLOW = re.compile(rf"(?=Opdebug\.){_OPERATOR}\.output\.{_NUMBER}\.json").fullmatch
 HASHED = re.compile(r"(?:[0-9]{5,20}|[0-9a-f]{32})(?:\.(?:npy|bin|csv|json))?").fullmatch
 MAPPING_FILE = "mapping.csv"
 
@@ -75,6 +76,8 @@ def base_of(name: str) -> str:
 def is_dump_name(name: str) -> bool:
     if name.endswith(".npy"):
         return bool(NPY(name))
+    if name.endswith(".json"):
+        return bool(CONVERTED_OVERFLOW(name))
     if name.endswith(".bin"):
         return bool(OLD_BIN(name) or CONVERTED_BIN(name))
     match = DEVICE_STATISTICS(name) if name.endswith(".csv") else name[-1:].isdigit() and CONTAINER(name)

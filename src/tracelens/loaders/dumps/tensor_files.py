@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tracelens.loaders.dumps import names
 from tracelens.loaders.dumps.arrays import read_npy, read_npy_header
@@ -18,6 +19,7 @@ from tracelens.model.errors import UnreadableError
 from tracelens.model.payloads import Payload
 from tracelens.model.schemas.dumps import DumpOverflowRow
 from tracelens.readers.files import RunFile
+from tracelens.readers.small_json import read_json
 
 _BLOCKED_LAYOUT = re.compile(r"C0|FRACTAL|Frac").search
 
@@ -87,10 +89,22 @@ def overflow_rows(container: Container, file: RunFile, real_name: str) -> Iterat
     time_ns = Entry.named(file.name, names.CONTAINER(real_name), "", "").time_ns or instant_ns(container.time_us)
     for part in container.parts:
         if part.kind == "output":
-            record = parse_overflow(container.payload(part))
-            for unit, task in overflowed_units(record):
-                ids = {key: task[key] if task[key] < 2**53 else None for key in ("task_id", "stream_id")}
-                yield DumpOverflowRow(file=file.name, time_ns=time_ns, unit=unit, record=json.dumps(record), **ids)
+            yield from _overflow_rows(parse_overflow(container.payload(part)), file, time_ns)
+
+
+def converted_overflow_rows(file: RunFile, real_name: str) -> list[DumpOverflowRow]:
+    """From the JSON that a converter makes of an overflow record."""
+    time_ns = Entry.named(file.name, names.CONVERTED_OVERFLOW(real_name), "", "").time_ns
+    try:
+        return list(_overflow_rows(read_json(file, dict[str, Any]), file, time_ns))
+    except (KeyError, TypeError):
+        raise UnreadableError("The JSON is no overflow record.") from None
+
+
+def _overflow_rows(record: dict[str, Any], file: RunFile, time_ns: int | None) -> Iterator[DumpOverflowRow]:
+    for unit, task in overflowed_units(record):
+        ids = {key: int(task[key]) if 0 <= task[key] < 2**53 else None for key in ("task_id", "stream_id")}
+        yield DumpOverflowRow(file=file.name, time_ns=time_ns, unit=str(unit), record=json.dumps(record), **ids)
 
 
 def array_entry(file: RunFile, real_name: str) -> Entry:

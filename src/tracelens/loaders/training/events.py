@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tracelens.loaders.base import Source
 from tracelens.loaders.training.record_files import RecordLoader, Rows
+from tracelens.loaders.training.restart_log import RestartLog
 from tracelens.loaders.training.scalar_layouts import ScalarLayouts, ScalarRows
 from tracelens.model.columns import text_column
 from tracelens.model.errors import UnreadableError
@@ -83,6 +84,11 @@ def element_count(shape: Sequence[int]) -> int:
     return math.prod(shape)
 
 
+def _folder_of(rows: Rows) -> str:
+    """It begins each tag: a rank's folder has curves of its own, which are no restart of another's."""
+    return rows.file.name[: rows.file.name.rfind("/") + 1]
+
+
 class EventLoader(RecordLoader):
     messages: ClassVar[Schema]
 
@@ -98,10 +104,9 @@ class EventLoader(RecordLoader):
     def payload_of(self, value: Any, index: int) -> Payload:
         """The tensor of a value, or its image with this index."""
 
-    def add_event(self, event: Any, rows: Rows) -> None:
-        """Take what an event holds besides values."""
-        if event.HasField("graph"):
-            rows.file.draft.facts["graph"] = "recorded, not read"
+    def declares_restart(self, event: Any) -> bool:
+        """Whether the event voids what was logged from its step on."""
+        return False
 
     def tag_of(self, value: Any) -> str:
         return text(value.tag)
@@ -113,21 +118,23 @@ class EventLoader(RecordLoader):
         return self.payload_of(event.summary.value[value], index[0] if index else 0)
 
     def decode(self, blocks: Iterator[Block], rows: Rows) -> None:
-        # Each rank's folder has a curve of its own, which is no restart of another's.
-        folder = rows.file.name[: rows.file.name.rfind("/") + 1]
+        folder = _folder_of(rows)
         codes: dict[str, int] = {}
         layouts = ScalarLayouts(self._only_scalars, lambda tag: codes.setdefault(folder + tag, len(codes)))
         columns: dict[str, list[NDArray[Any]]] = {field.name: [] for field in fields(ScalarRows)[1:]}
+        restarts = RestartLog(rows)
         for block in blocks:
             found = layouts.decode(block)
             is_left = np.ones(len(block.starts), np.bool_)
             for part in found:
                 is_left[part.records] = False
-            found += self._decode_each(block, np.flatnonzero(is_left).tolist(), rows, folder, codes)
+            found += self._decode_each(block, np.flatnonzero(is_left).tolist(), rows, restarts, codes)
+            restarts.end_block([part.records for part in found])
             if found:
                 order = np.argsort(np.concatenate([part.records for part in found]), kind="stable")
                 for name, parts in columns.items():
                     parts.append(np.concatenate([getattr(part, name) for part in found])[order])
+        restarts.end_pass()
         if columns["tags"]:
             rows.file.draft.tables["scalars"] = {
                 "tag": text_column(np.concatenate(columns.pop("tags")), list(codes)),
@@ -137,13 +144,17 @@ class EventLoader(RecordLoader):
             }
 
     def _decode_each(
-        self, block: Block, records: list[int], rows: Rows, folder: str, codes: dict[str, int]
+        self, block: Block, records: list[int], rows: Rows, restarts: RestartLog, codes: dict[str, int]
     ) -> list[ScalarRows]:
+        folder = _folder_of(rows)
         scalars: list[tuple[int, int, int, float, float]] = []
         for record in records:
             with rows.reading("A record"):
                 event = self.messages.parse("Event", block.payload(record))
-                self.add_event(event, rows)
+                if event.HasField("graph"):
+                    rows.file.draft.facts["graph"] = "recorded, not read"
+                if self.declares_restart(event):
+                    restarts.note(record, event.step)
                 step, wall_time = event.step, event.wall_time if event.HasField("wall_time") else math.nan
                 for number, value in enumerate(event.summary.value):
                     tag = folder + self.tag_of(value)

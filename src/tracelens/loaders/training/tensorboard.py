@@ -38,10 +38,8 @@ class TensorBoardLoader(EventLoader):
     def tag_of(self, value: Any) -> str:
         return text(value.tag or value.node_name)
 
-    def add_event(self, event: Any, rows: Rows) -> None:
-        super().add_event(event, rows)
-        if event.session.status == _SESSION_START:
-            rows.add("restarts", step=event.step)
+    def declares_restart(self, event: Any) -> bool:
+        return bool(event.session.status == _SESSION_START)
 
     def scalar_of(self, value: Any) -> float | None:
         if value.HasField("scalar"):
@@ -54,17 +52,17 @@ class TensorBoardLoader(EventLoader):
 
     def add_value(self, value: Any, logged: Logged) -> None:
         # Only the first value of a tag need name its plug-in.
-        plugins = logged.rows.file.memory
+        plugins, key = logged.rows.file.memory, f"plug-in of {logged.tag}"
         if name := value.metadata.plugin.name:
-            plugins[logged.tag] = text(name)
-        if plugins.get(logged.tag) == "hparams":
+            plugins[key] = text(name)
+        if plugins.get(key) == "hparams":
             _add_hparams(TENSORBOARD_MESSAGES.parse("HParams", value.metadata.plugin.content), logged.rows)
         elif value.HasField("image"):
             logged.add_image(value.image.width, value.image.height)
         elif value.HasField("histogram"):
             _add_histogram(value.histogram, logged)
         elif value.HasField("tensor"):
-            _add_tensor(value.tensor, plugins.get(logged.tag, ""), logged)
+            _add_tensor(value.tensor, plugins.get(key, ""), logged)
         else:
             logged.skip("audio" if value.HasField("audio") else "values of an unknown kind")
 

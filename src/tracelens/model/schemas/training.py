@@ -18,6 +18,18 @@ _FLOATS = pa.large_list(FLOAT)
 _LOGGED = {"tag": TEXT, "step": INT, "wall_time_s": FLOAT}
 # Of a sample's true labels, and of its predicted ones.
 INFERENCE_FIGURES = ("confidence", "deviation", "low", "high")
+# The tables whose rows have a tag and a step.
+LOGGED_TABLES = ("scalars", "histograms", "images", "summary_tensors", "texts")
+
+
+class RestartRow(Row, kw_only=True):
+    """The writer declared that what was logged earlier, from `step` on, is void. There is a row for each table."""
+
+    table_name = "restarts"
+
+    step: int
+    table: str
+    rows_before: int  # that this file had given the table by then
 
 
 class LineageRow(Row, kw_only=True):
@@ -84,8 +96,7 @@ COLUMNS: TableColumns = {
     # `dtype` is that of the logged tensor, which the file may hold in another.
     "summary_tensors": {**_LOGGED, "dtype": TEXT, "shape": _INTS, "locator": pa.string()},
     "texts": {**_LOGGED, "text": pa.large_string()},
-    # The writer declared that what older files logged from this step on is void.
-    "restarts": {"step": INT},
+    "restarts": RestartRow.columns(),
     # A row for each record about a sample, with what that record says. `image` is a locator.
     "explain_samples": {
         "sample": INT,

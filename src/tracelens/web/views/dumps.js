@@ -51,10 +51,14 @@ const placeText = ({ op_type: type, direction, slot, rank, iteration }) =>
 const culprit = (label, name, place, detail) =>
   h("div", {}, h("p", { class: "verdict" }, badge(label, "error"), " ", name), note(`${placeText(place)}. ${detail}`));
 
+/** @type {(answer: {caveats: string[]}) => Child} */
+const caveatsOf = ({ caveats }) => caveats.map((caveat) => h("p", {}, badge("caution", "warning"), " ", caveat));
+
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function firstNonFinite(scope, run) {
   const found = await scope.analyse(run, "dumps/non-finite");
   const { first_non_finite: first, first_inherited: inherited } = found;
+  const allFinite = `No output ${found.caveats.length ? "that was read " : ""}holds NaN or an infinity.`;
   return [
     first && culprit("First NaN or infinity", opener(first.op_name, first.id), first, first.detail),
     inherited &&
@@ -64,9 +68,12 @@ async function firstNonFinite(scope, run) {
         inherited,
         "What made it was not dumped, or it is meant, as in a mask.",
       ),
-    !first && !inherited && h("p", {}, found.is_complete ? "No output holds NaN or an infinity." : "None so far."),
+    !first && !inherited && h("p", {}, found.is_complete ? allFinite : "None so far."),
+    caveatsOf(found),
     !found.is_complete && note("The search stopped at its limit, before the end of the dump."),
-    found.unknown_outputs > 0 && note(`${counted(found.unknown_outputs, "output")} could not be read.`),
+    !found.caveats.length &&
+      found.unknown_outputs > 0 &&
+      note(`Nothing was recorded of the values of ${counted(found.unknown_outputs, "output")}.`),
   ];
 }
 
@@ -101,6 +108,7 @@ async function comparison(scope, run) {
       (broken.side === "right"
         ? culprit("First NaN or infinity, in the reference", broken.op_name, broken, broken.detail)
         : culprit("First NaN or infinity", opener(broken.op_name, broken.id), broken, broken.detail)),
+    caveatsOf(found),
     row(found.verdict === "same" && badge("✓ Same", "good"), `${counts.filter(Boolean).join("; ")}.`),
     found.total > 0 && rows,
   ];
