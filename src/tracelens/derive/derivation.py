@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
 from tracelens.derive.span_tree import SpanTree, span_tree
-from tracelens.model.columns import Ints, ints
+from tracelens.model.columns import Ints, ints, is_any
 from tracelens.model.drafts import RecordingDraft, table_of
 from tracelens.model.notices import NoticeLog
 from tracelens.model.settings import Settings
-from tracelens.model.tables import Columns, Kind, make_table
+from tracelens.model.tables import DEVICE_WORK, Columns, Kind, make_table
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,18 @@ class Launches:
     work: Ints
     call: Ints
     operator: Ints
+
+    def call_of(self, rows: Ints) -> Ints:
+        """For rows of device work, the call that launched each, or -1."""
+        return self._of_work(rows, self.call)
+
+    def operator_of(self, rows: Ints) -> Ints:
+        return self._of_work(rows, self.operator)
+
+    def _of_work(self, rows: Ints, values: Ints) -> Ints:
+        by_row = np.full(max(rows.max(initial=0), self.work.max(initial=0)) + 1, -1, np.int32)
+        by_row[self.work] = values
+        return by_row[rows].astype(np.int64)
 
 
 @dataclass
@@ -57,7 +70,12 @@ class Derivation:
         return Launches(work, call, self.tree.innermost(call, is_operator))
 
     @cached_property
+    def work_ns(self) -> Ints:
+        """For each launch, the device time that it took. A wait that is drawn on the device takes none."""
+        spans, work = self["spans"], self.launches.work
+        return np.where(is_any(ints(spans["kind"])[work], DEVICE_WORK), ints(spans["duration_ns"])[work], 0)
+
+    @cached_property
     def launched_ns(self) -> Ints:
         """For each span, the device time that was launched inside it."""
-        durations = ints(self["spans"]["duration_ns"])
-        return self.tree.summed_upwards(self.launches.call, durations[self.launches.work])
+        return self.tree.summed_upwards(self.launches.call, self.work_ns)

@@ -82,6 +82,32 @@ def _torch_product(first: int) -> Formula:
     return formula
 
 
+def _torch_grouped_product(call: Call) -> tuple[int, int]:
+    """A matrix is cut into groups along one axis, and each group meets one partner. So no axis counts twice."""
+    left, right = call.input(0), call.input(1)
+    if len(left) > len(right):
+        left = left[1:]
+    # Two matrices are cut along the axis that they share, and each group has a result of its own.
+    groups = _group_count(call) if len(call.input(0)) == len(right) == 2 else 1
+    return 2 * prod(left) * right[-1], groups * prod(left[:-1]) * right[-1]
+
+
+def _group_count(call: Call) -> int:
+    """The length of the offsets, which are the only integers among the inputs."""
+    types = call.input_types.split(";")
+    return call.input(types.index("int"))[0] if "int" in types else 1
+
+
+def _scaled(product: Formula) -> Formula:
+    def formula(call: Call) -> tuple[int, int]:
+        flops, results = product(call)
+        # Two 4-bit numbers are packed into each element of the shared axis.
+        is_packed = call.input_types.partition(";")[0].endswith("_x2")
+        return (2 * flops if is_packed else flops), results
+
+    return formula
+
+
 def _torch_convolution(call: Call) -> tuple[int, int]:
     data, weight = call.input(0), call.input(1)
     if call.value(6) == "True":
@@ -138,6 +164,13 @@ def _ascend_product(call: Call) -> tuple[int, int]:
     return 2 * prod(result) * (prod(left[-2:]) // result[-2]), prod(result)
 
 
+def _ascend_grouped_product(call: Call) -> tuple[int, int]:
+    """Each element of a left input meets one row of one group's weight. There is a left input for each output."""
+    results = [_shape(text) for text in call.output_shapes.rstrip(";").split(";")]
+    flops = sum(2 * prod(call.input(position)) * result[-1] for position, result in enumerate(results))
+    return flops, sum(map(prod, results))
+
+
 def _filter_depth(shape: Shape, layout: str) -> int:
     """Input channels times the filter's area."""
     if "FRACTAL_Z" in layout:
@@ -177,7 +210,10 @@ def _ascend_attention_backward(call: Call) -> tuple[int, int]:
 
 
 _FORMULAS: dict[str, tuple[str, Formula]] = {
-    **{f"aten::{name}": ("matmul", _torch_product(0)) for name in ("mm", "bmm", "mv", "dot", "_scaled_mm", "_int_mm")},
+    **{f"aten::{name}": ("matmul", _torch_product(0)) for name in ("mm", "bmm", "mv", "dot", "_int_mm")},
+    "aten::_grouped_mm": ("matmul", _torch_grouped_product),
+    **{f"aten::_scaled_mm{version}": ("matmul", _scaled(_torch_product(0))) for version in ("", "_v2")},
+    **{f"aten::_scaled_grouped_mm{version}": ("matmul", _scaled(_torch_grouped_product)) for version in ("", "_v2")},
     **{
         f"aten::{name}": ("matmul", _torch_product(1))
         for name in ("addmm", "addmm_", "_addmm_activation", "baddbmm", "baddbmm_", "addbmm", "addmv", "addmv_")
@@ -187,9 +223,10 @@ _FORMULAS: dict[str, tuple[str, Formula]] = {
     **{name: ("attention", _torch_attention(name)) for name in CAUSAL_FLAG_AT},
     **{
         f"{name}{version}": ("matmul", _ascend_product)
-        for name in ("MatMul", "BatchMatMul")
+        for name in ("MatMul", "BatchMatMul", "QuantBatchMatmul", "WeightQuantBatchMatmul")
         for version in ("", "V2", "V3")
     },
+    **dict.fromkeys(("GroupedMatmul", "GroupedMatMul"), ("matmul", _ascend_grouped_product)),
     "Conv2D": ("convolution", _ascend_convolution),
     "Conv2DBackpropInput": ("convolution", _ascend_convolution_input_gradient),
     "Conv2DBackpropFilter": ("convolution", _ascend_convolution_filter_gradient),

@@ -26,7 +26,7 @@ def add_kernels(tables: Derivation) -> None:
     names = _used_only(whole(spans["name"]).take(rows))
     # A graph's kernels have no operator on the host: their names give the type, and their own time the step.
     is_graph = "step_phases" in tables or any(map(is_graph_node, words(names)))
-    operators = np.full(len(rows), -1) if is_graph else _of_launch(tables, rows, tables.launches.operator)
+    operators = np.full(len(rows), -1) if is_graph else tables.launches.operator_of(rows)
     starts = ints(spans["start_ns"])[rows]
     columns = {
         "name": names,
@@ -48,7 +48,7 @@ def add_kernels(tables: Derivation) -> None:
 
 
 def steps_of_work(tables: Derivation, rows: Ints, marks: pa.Table | None = None) -> Ints:
-    """For ascending rows of `spans`: the step of the launch, since the device lags behind the host.
+    """For rows of `spans`: the step of the launch, since the device lags behind the host.
 
     Work without a launch was launched before the recording, unless the recording has no launches at all.
     """
@@ -56,7 +56,7 @@ def steps_of_work(tables: Derivation, rows: Ints, marks: pa.Table | None = None)
     marks = tables["step_marks"] if marks is None else marks
     if "launches" not in tables:
         return step_at(marks, starts[rows])
-    calls = _of_launch(tables, rows, tables.launches.call)
+    calls = tables.launches.call_of(rows)
     return np.where(calls >= 0, step_at(marks, starts[calls]), UNKNOWN)
 
 
@@ -72,15 +72,6 @@ def add_kernel_totals(tables: Derivation) -> None:
     groups = Groups.by(codes(kernels["name"]), codes(kernels["type"]), ints(kernels["kind"]))
     keys = {name: kernels[name].take(groups.sample_row) for name in ("name", "type", "kind")}
     tables["kernel_totals"] = {**keys, "count": groups.count(), "total_ns": groups.sum(ints(kernels["duration_ns"]))}
-
-
-def _of_launch(tables: Derivation, rows: Ints, values: Ints) -> Ints:
-    """`values` has one for each launch. This gives one for each of the ascending `rows` of `spans`, or -1."""
-    work = tables.launches.work
-    is_wanted = np.isin(work, rows)
-    found = np.full(len(rows), -1)
-    found[np.searchsorted(rows, work[is_wanted])] = values[is_wanted]
-    return found
 
 
 def _types(names: pa.Array, operators: pa.Array) -> pa.Array:

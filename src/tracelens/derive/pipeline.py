@@ -50,10 +50,17 @@ STEPS = [
     Step(kinds.classify, needs=_WORK, amends=_WORK),
     Step(launches.by_correlation, needs=("span_correlations",), gives=("launches",)),
     Step(launches.by_flow, needs=("flows",), gives=("launches",)),
+    Step(kinds.classify_by_launch, needs=("launches",), amends=("spans",)),
+    Step(kinds.note_unknown_categories, needs=("spans",), amends=("spans",)),
     Step(steps.add_annotated_marks, needs=("spans",), gives=("step_marks",)),
     Step(steps.add_iteration_marks, needs=("step_phases",), gives=("step_marks",)),
     Step(kernels.number_kernels, needs=("kernels",), amends=("kernels",)),
-    Step(add_collectives, needs=("spans", "kernels", "collectives"), gives=("transfers",), amends=("collectives",)),
+    Step(
+        add_collectives,
+        needs=("spans", "kernels", "collectives"),
+        gives=("transfers",),
+        amends=("collectives", "groups"),
+    ),
     Step(kernels.add_kernels, needs=("spans",), gives=("kernels",)),
     # A kernel table's own shapes are those that the device saw, so they go before those of host operators.
     Step(arithmetic.of_kernels, needs=("kernels",), gives=("arithmetic",)),

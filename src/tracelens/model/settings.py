@@ -17,7 +17,7 @@ _MAX_DEFAULT_WORKERS = 8
 class Settings:
     """What changes how runs are read and judged."""
 
-    # Regular expressions for kernels that are collectives, beyond those of NCCL, RCCL and HCCL.
+    # Regular expressions for kernels that are collectives, beyond those that the vocabulary knows.
     collective_patterns: tuple[str, ...] = ()
     # Run msprof on raw Ascend profiles as soon as they are loaded.
     export_raw: bool = False

@@ -1,5 +1,6 @@
 """A table as an uncompressed Arrow file, which can be memory-mapped."""
 
+import shutil
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,3 +20,11 @@ def read_table(path: Path) -> pa.Table:
 def write_table(path: Path, table: pa.Table) -> None:
     with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Some file systems have no hard links."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)

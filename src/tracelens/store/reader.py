@@ -17,6 +17,7 @@ from tracelens.model.errors import NotFoundError, NotRecordedError
 from tracelens.model.notices import Notice, NoticeLog
 from tracelens.model.payloads import Payloads
 from tracelens.model.rows import Row
+from tracelens.model.schemas.profile import MERGED_LABEL
 from tracelens.model.settings import Settings
 from tracelens.model.table_files import MAP_ABOVE_BYTES, read_table
 from tracelens.model.tables import with_all_columns
@@ -29,6 +30,9 @@ from tracelens.store.manifest import (
     arguments_file,
     table_file,
 )
+
+# Tools that merge traces write their times again as floats.
+_MERGE_ROUNDING_NS = 1000
 
 RowType = TypeVar("RowType", bound=Row)
 
@@ -137,8 +141,9 @@ class RunData:
     def __init__(self, name: str, entries: Sequence[Entry], notices: Iterable[Notice], settings: Settings) -> None:
         self.name = name
         self.settings = settings
+        log = NoticeLog()
         self.recordings = sorted(
-            (recording for entry in entries for recording in entry.recordings),
+            _without_merged_copies([recording for entry in entries for recording in entry.recordings], log),
             key=lambda recording: (recording.rank, recording.info.start_ns or 0, recording.info.source),
         )
         self.ranks: dict[int, list[Recording]] = {}
@@ -146,7 +151,6 @@ class RunData:
             self.ranks.setdefault(recording.rank, []).append(recording)
         starts = [recording.info.start_ns for recording in self.recordings if recording.info.start_ns is not None]
         self.origin_ns = min(starts, default=0)
-        log = NoticeLog()
         log.extend([*notices, *_ranks_joined(notice for entry in entries for notice in entry.notices)])
         for rank, recordings in self.ranks.items():
             _note_overlaps(rank, recordings, log)
@@ -163,6 +167,29 @@ class RunData:
             if recording.has(table):
                 return recording.rank
         raise NotRecordedError(f"{'This run' if rank is None else f'Rank {rank}'} has no {lack}")
+
+
+def _without_merged_copies(recordings: Sequence[Recording], log: NoticeLog) -> Iterator[Recording]:
+    """A merged trace often lies beside the files that it was made from. It still gives the ranks whose file is gone."""
+    originals = [each.info for each in recordings if MERGED_LABEL not in each.info.facts and each.has("spans")]
+    for recording in recordings:
+        info = recording.info
+        if MERGED_LABEL in info.facts and any(_repeats(info, original) for original in originals):
+            message = "Ranks of this merged trace also have their own files, which were read in its place."
+            log.add("merged_copy", "info", message, info.source)
+        else:
+            yield recording
+
+
+def _repeats(merged: RecordingInfo, original: RecordingInfo) -> bool:
+    start, end = merged.start_ns or 0, merged.end_ns or 0
+    its_start, its_end = original.start_ns or 0, original.end_ns or 0
+    is_as_long = abs((end - start) - (its_end - its_start)) < _MERGE_ROUNDING_NS
+    is_alike = is_as_long and merged.table_rows.get("spans") == original.table_rows["spans"]
+    # Merging may cut a trace, lose its clock's base, or number its ranks anew.
+    if merged.rank == original.rank:
+        return is_alike or (start < its_end and its_start < end)
+    return is_alike and original.world_size != merged.world_size
 
 
 def _ranks_joined(notices: Iterable[Notice]) -> Iterator[Notice]:

@@ -1,6 +1,5 @@
 """Writing one cache entry into its staging folder."""
 
-import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ import pyarrow as pa
 from tracelens.model.arguments import ArgumentFile
 from tracelens.model.notices import Notice
 from tracelens.model.spill import release
-from tracelens.model.table_files import read_table, write_table
+from tracelens.model.table_files import link_or_copy, read_table, write_table
 from tracelens.store.manifest import (
     MANIFEST_FILE,
     DamagedCacheError,
@@ -61,10 +60,7 @@ class EntryWriter:
             kept.pop()
             added = joined([read_table(earlier / table_file(0, name, len(kept))), added])
         for file in (table_file(0, name, part) for part in range(len(kept))):
-            try:
-                os.link(earlier / file, self._folder / file)
-            except OSError:
-                shutil.copyfile(earlier / file, self._folder / file)
+            link_or_copy(earlier / file, self._folder / file)
         if added is None or not len(added):
             return kept
         write_table(self._folder / table_file(0, name, len(kept)), added)

@@ -7,7 +7,7 @@ import pytest
 
 from samples.traces import span
 from tracelens import LoadContext, RunFile, UnreadableError
-from tracelens.loaders.chrome.recording import read_recording
+from tracelens.loaders.chrome.recording import read_recordings
 from tracelens.readers.chrome import ranges, reader, window
 
 TEXT = json.dumps({"traceEvents": [span(f"op{number}", 10 * number + 1, 2) for number in range(300)]}).encode()
@@ -33,7 +33,7 @@ def read(folder, content, jobs_done, planned_on=None):
     for number in jobs_done:
         jobs[number]()
     context = LoadContext(folder)
-    draft = read_recording(RunFile(path, path.name), context)
+    draft = read_recordings(RunFile(path, path.name), context)[0]
     return draft.tables["spans"]["name"].to_pylist(), list(context.notices)
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from samples.tables import derived
 from samples.traces import ONE_STEP, kernel, launch, span
 from tracelens import LoadContext, RunFile, UnreadableError
-from tracelens.loaders.chrome.recording import read_recording
+from tracelens.loaders.chrome.recording import read_recordings
 from tracelens.model.columns import match_keys
 from tracelens.readers.chrome import ranges, reader, scan, window
 from tracelens.readers.chrome.times import nanoseconds
@@ -33,7 +33,7 @@ def read(text, *, split=False):
         for job in ranges.range_jobs(path, Path(scratch)) if split else ():
             job()
         context = LoadContext(Path(scratch))
-        tables = derived(read_recording(RunFile(path, path.name), context))
+        tables = derived(read_recordings(RunFile(path, path.name), context)[0])
         spans = tables["spans"].to_pylist() if "spans" in tables else []
     found = sorted((row["name"], row["start_ns"], row["duration_ns"]) for row in spans)
     return found, {notice.code for notice in context.notices}
@@ -224,7 +224,7 @@ def test_collectives_have_their_sizes_whether_or_not_their_arguments_were_kept(t
     (path := tmp_path / "trace.json").write_text(json.dumps(events))
     for job in ranges.range_jobs(path, tmp_path):
         job()
-    draft = read_recording(RunFile(path, path.name), LoadContext(tmp_path))
+    draft = read_recordings(RunFile(path, path.name), LoadContext(tmp_path))[0]
     assert len(draft.arguments) > 1
     assert any(file.at_hand for file in draft.arguments) == bool(calls_in_a_chunk)
     assert derived(draft)["collectives"]["bytes"].to_pylist() == list(range(2, 62, 2))

@@ -15,7 +15,7 @@ from tracelens.model.drafts import lanes_of
 from tracelens.model.step_marks import step_at
 from tracelens.model.tables import SCHEMAS, Kind
 from tracelens.model.vocabulary.collectives import is_host_collective, operator_in_name
-from tracelens.model.vocabulary.kernels import is_graph_node
+from tracelens.model.vocabulary.kernels import is_collective_twin, is_graph_node
 from tracelens.model.vocabulary.places import group_of_lane, is_ascend_lane
 
 
@@ -51,6 +51,9 @@ def _calls(table: pa.Table) -> list[Call]:
 
 def _kernel_calls(kernels: pa.Table) -> list[Call]:
     communicates = ints(kernels["kind"]) == Kind.COMMUNICATION
+    is_twin = where_text(kernels["name"], is_collective_twin, among=communicates)
+    if (communicates & ~is_twin).any():
+        communicates &= ~is_twin
     return _calls(kernels.select(["step", "name", "start_ns", "duration_ns"]).filter(communicates))
 
 

@@ -17,10 +17,9 @@ class Call(msgspec.Struct, kw_only=True, gc=False):
     wait_ns: int | None = None
     bytes: int | None = None
     group_size: int | None = None
+    peer: int | None = None
     carried_bytes: int | None = None
     # The back end's count of the calls in this group.
     number: int | None = None
     # The size that was passed to HCCL, which for some operators is one rank's share.
     passed_bytes: int | None = None
-    # Of a send.
-    destination: int | None = None

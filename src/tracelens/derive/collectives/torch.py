@@ -1,7 +1,7 @@
 """What PyTorch records about a collective: in the arguments of its kernel or operator, or in the label around it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from math import prod
 
@@ -12,15 +12,20 @@ from tracelens.derive.collectives.call import Call
 from tracelens.derive.derivation import Derivation
 from tracelens.model.arguments import DECODE_ERRORS
 from tracelens.model.columns import Ints, ints, nullable, where_text
+from tracelens.model.rank_lists import ranks_in
+from tracelens.model.rows import columns_of
+from tracelens.model.schemas.cluster import GroupRow
 from tracelens.model.shapes import element_bytes
 from tracelens.model.tables import Columns, Kind
-from tracelens.model.vocabulary.collectives import is_collective_label, is_gather, operator_in_label
+from tracelens.model.vocabulary.collectives import is_batch, is_collective_label, is_gather, operator_in_label
 
 _ONE_SHAPE = re.compile(r"\d{1,18}(,\d{1,18})*").fullmatch
 
 
 class _Arguments(msgspec.Struct):
     operator: str | None = msgspec.field(default=None, name="Collective name")
+    purpose: str | None = msgspec.field(default=None, name="Process Group Description")
+    ranks: object = msgspec.field(default=None, name="Process Group Ranks")
     sent: int = msgspec.field(default=0, name="In msg nelems")
     received: int = msgspec.field(default=0, name="Out msg nelems")
     dtype: str = ""
@@ -28,15 +33,15 @@ class _Arguments(msgspec.Struct):
     group: str | int | None = msgspec.field(default=None, name="Process Group Name")
     number: int | None = msgspec.field(default=None, name="Seq")
     destination: int | None = msgspec.field(default=None, name="Dst Rank")
+    source: int | None = msgspec.field(default=None, name="Src Rank")
 
 
 def describe(tables: Derivation, rows: Ints, calls: Sequence[Call]) -> None:
     """`rows` are the calls' spans."""
     spans, exchanges = tables["spans"], tables["span_exchanges"]
     kinds = ints(spans["kind"])
-    launch_of = dict(zip(tables.launches.work.tolist(), tables.launches.call.tolist(), strict=True))
     # A collective on the host is its own launch.
-    launches = np.array([row if kinds[row] == Kind.ANNOTATION else launch_of.get(row, -1) for row in rows.tolist()])
+    launches = np.where(kinds[rows] == Kind.ANNOTATION, rows, tables.launches.call_of(rows))
 
     arguments = dict(zip(exchanges["span"].to_pylist(), exchanges["json"].to_pylist(), strict=True))
     has_arguments = np.zeros(len(spans), np.bool_)
@@ -53,18 +58,32 @@ def describe(tables: Derivation, rows: Ints, calls: Sequence[Call]) -> None:
             _apply_arguments(call, decoded(text))
         elif label["name"]:
             _apply_label(call, label["name"], label["input_shapes"] or "", label["input_types"] or "")
+        if is_batch(call.operator or ""):
+            call.operator = None
+    _add_groups(tables, map(decoded, set(arguments.values())))
 
 
 def transfers(calls: Sequence[Call]) -> Columns:
-    sends = [call for call in calls if call.destination is not None and call.bytes is not None]
+    sends = [call for call in calls if call.operator == "send" and call.peer is not None and call.bytes is not None]
     return {
         "step": [call.step for call in sends],
         "operator": [call.operator for call in sends],
-        "dst": [call.destination for call in sends],
+        "dst": [call.peer for call in sends],
         "transport": ["NCCL"] * len(sends),
         "bytes": [call.bytes for call in sends],
         "time_ns": [call.duration_ns for call in sends],
     }
+
+
+def _add_groups(tables: Derivation, described: Iterable[_Arguments]) -> None:
+    """The header lacks the groups that were made after the profiler started, and older ones list none."""
+    groups = {row["group"]: GroupRow(**row) for row in tables["groups"].to_pylist()}
+    found = {str(given.group): given for given in described if given.group is not None and given.ranks}
+    for name, given in sorted(found.items()):
+        known = groups.get(name, GroupRow(group=name))
+        if not known.ranks and (ranks := ranks_in(given.ranks, given.size)):
+            groups[name] = GroupRow(group=name, purpose=known.purpose or given.purpose, ranks=ranks)
+    tables["groups"] = columns_of(list(groups.values()))
 
 
 def _decoded(text: str) -> _Arguments:
@@ -82,7 +101,9 @@ def _apply_arguments(call: Call, given: _Arguments) -> None:
     call.group_size = _possible(given.size)
     call.number = given.number
     if given.operator == "send":
-        call.destination = _possible(given.destination)
+        call.peer = _possible(given.destination)
+    elif given.operator == "recv":
+        call.peer = _possible(given.source)
 
 
 def _apply_label(call: Call, label: str, shapes: str, types: str) -> None:

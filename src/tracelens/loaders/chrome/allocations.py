@@ -10,9 +10,8 @@ from tracelens.model.vocabulary.host import is_torch_operator
 from tracelens.readers.chrome.trace import Trace
 
 
-def allocations(trace: Trace, kinds: Ints) -> Columns:
+def allocations(trace: Trace, events: pa.Table, kinds: Ints) -> Columns:
     """A free without an allocation began before the recording; an allocation without a free outlived it."""
-    events = trace.tables["memory"]
     events = events.filter((ints(events["change_bytes"], 0) != 0) & (ints(events["address"]) != UNKNOWN))
     events = events.take(
         np.lexsort([ints(events[name]) for name in ("args", "time_ns", "address")] + [codes(events["pool"])])
@@ -26,7 +25,7 @@ def allocations(trace: Trace, kinds: Ints) -> Columns:
     rows = np.flatnonzero(~np.roll(is_freed, 1))
     allocates = changes[rows] > 0
     released = np.where(is_freed[rows], np.roll(times, -1)[rows], np.where(allocates, UNKNOWN, times[rows]))
-    operators = _operators_at(trace, kinds, _lanes_of(trace, ints(events["args"])[rows]), times[rows])
+    operators = _operators_at(trace, kinds, lanes_of_instants(trace, ints(events["args"])[rows]), times[rows])
     return {
         "pool": events["pool"].take(rows),
         "name": whole(trace.spans["name"]).take(nullable(np.where(allocates, operators, -1), -1)).dictionary_decode(),
@@ -36,7 +35,7 @@ def allocations(trace: Trace, kinds: Ints) -> Columns:
     }
 
 
-def _lanes_of(trace: Trace, event_rows: Ints) -> Ints:
+def lanes_of_instants(trace: Trace, event_rows: Ints) -> Ints:
     if not len(event_rows):
         return event_rows
     instants = trace.tables["instants"]

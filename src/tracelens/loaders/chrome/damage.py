@@ -9,6 +9,7 @@ from tracelens.model.columns import Mask, ints, is_any, where_text
 from tracelens.model.nesting import equal_runs
 from tracelens.model.tables import DEVICE_WORK, Kind
 from tracelens.model.vocabulary.host import is_launch_call
+from tracelens.model.vocabulary.places import is_unordered_category
 from tracelens.readers.chrome.damage import Damage, Damages
 
 
@@ -18,6 +19,8 @@ def damage_to_work(spans: pa.Table) -> Damages:
     if not work.any():
         has_launches = where_text(spans["name"], is_launch_call, among=kinds == Kind.RUNTIME).any()
         return Counter({Damage.NO_DEVICE_WORK: int(has_launches)})
+    # Only a stream runs one thing at a time.
+    work &= ~where_text(spans["category"], is_unordered_category)
     return Counter({Damage.STREAM_OVERLAP: _overlaps(spans.select(["lane", "start_ns", "duration_ns"]), work)})
 
 

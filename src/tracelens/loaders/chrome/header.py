@@ -1,17 +1,15 @@
 """What Kineto's header says about the rank, its groups and its device."""
 
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from tracelens.model.arguments import DECODE_ERRORS
 from tracelens.model.drafts import RecordingDraft
+from tracelens.model.rank_lists import MAX_GROUP, ranks_in
 from tracelens.readers.chrome.trace import Trace
 
 Value = TypeVar("Value")
-Rank = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
-
-_MAX_GROUP = 2**20
 
 # By architecture (9, 4 is gfx94x), compute units and GiB of memory.
 _AMD_BY_SHAPE: dict[tuple[int | None, ...], str] = {
@@ -24,7 +22,7 @@ class _Group(msgspec.Struct):
     pg_name: str | int = ""
     pg_desc: str | None = None
     pg_size: int = 0
-    ranks: list[Rank] = []
+    ranks: object = []
 
 
 class _Groups(msgspec.Struct):
@@ -73,7 +71,8 @@ def identify(trace: Trace, busy_devices: set[str], draft: RecordingDraft) -> int
         "purpose": [group.pg_desc for group in groups],
         # The first is the default group, whose list may be left empty.
         "ranks": [
-            group.ranks or (list(range(min(group.pg_size, _MAX_GROUP))) if group is groups[0] else [])
+            ranks_in(group.ranks, group.pg_size)
+            or (list(range(min(group.pg_size, MAX_GROUP))) if group is groups[0] else [])
             for group in groups
         ],
     }

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tracelens.loaders.base import LoadContext, Loader, Source
-from tracelens.loaders.chrome.recording import read_recording
+from tracelens.loaders.chrome.recording import read_recordings
 from tracelens.model.drafts import RecordingDraft
 from tracelens.readers.chrome.ranges import range_jobs
 from tracelens.readers.chrome.window import GZIP_MAGIC
@@ -32,13 +32,29 @@ class ChromeTraceLoader(Loader):
     looks_for = "Chrome trace JSON from PyTorch or Ascend (plain or gzip, under any name)"
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
-        return [Source(file.name, [file]) for file in files if _is_trace(file)]
+        traces = {file.name for file in files if _is_trace(file)}
+        forms = {_form_of(name) for name in traces}
+        # A rank that died while it wrote leaves an empty file, which is claimed so that loading it says so.
+        chosen = [file for file in files if file.name in traces or (_form_of(file.name) in forms and _is_blank(file))]
+        return [Source(file.name, [file]) for file in chosen]
 
     def split(self, source: Source, scratch: Path) -> Sequence[Callable[[], object]]:
         return range_jobs(source.files[0].path, scratch)
 
     def load(self, source: Source, context: LoadContext) -> Iterator[RecordingDraft]:
-        yield read_recording(source.files[0], context)
+        yield from read_recordings(source.files[0], context)
+
+
+def _form_of(name: str) -> str:
+    """What the names of a job's traces have in common: a JSON suffix, or else all but their numbers."""
+    return "json" if name.lower().endswith((".json", ".json.gz")) else re.sub(r"[0-9]+", "0", name)
+
+
+def _is_blank(file: RunFile) -> bool:
+    try:
+        return not file.head(_HEAD_BYTES).strip(b"\0 \r\n")
+    except OSError:
+        return False
 
 
 def _is_trace(file: RunFile) -> bool:

@@ -64,11 +64,14 @@ def _is_export(file: RunFile) -> bool:
     if not file.name.lower().endswith(_DATABASE_SUFFIXES):
         return False
     try:
-        # A file that is cut short cannot be opened, but its first page may still tell.
-        return b"TABLE StringIds" in file.head(_HEAD_BYTES) or bool(first_integers(file, "StringIds", "id", 1))
+        head = file.head(_HEAD_BYTES)
     except OSError:
+        head = b""
+    if not head:
         # Claimed, so that loading it says why it cannot be read.
         return file.name.lower().endswith(".sqlite")
+    # A file that is cut short cannot be opened, but its first page may still tell.
+    return b"TABLE StringIds" in head or bool(first_integers(file, "StringIds", "id", 1))
 
 
 def _how_to_export(file: RunFile) -> str:

@@ -113,6 +113,7 @@ COLUMNS: TableColumns = {
         "wait_ns": INT,
         "bytes": INT,
         "group_size": INT,
+        "peer": INT,  # the global rank at the other end of a send or receive
         "carried_bytes": INT,  # by this rank's links, as HCCL reports it
     },
     "groups": GroupRow.columns(),

@@ -9,6 +9,10 @@ from tracelens.model.schemas.types import FLOAT, INT, KIND, TEXT, TableColumns
 
 _LANE = pa.int32()
 
+# Facts of a recording: its label in a merged trace, and the number of GPUs where its process drove several.
+MERGED_LABEL = "merged_label"
+GPUS_OF_PROCESS = "gpus_of_process"
+
 
 class DeviceTimeRow(Row, kw_only=True):
     """One row: the split of all of a recording's device time."""

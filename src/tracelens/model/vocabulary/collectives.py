@@ -1,16 +1,24 @@
 """Names of collectives, and what they tell about a call."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from tracelens.model.vocabulary.kernels import kernel_type
 from tracelens.model.vocabulary.patterns import Names
 
 # PyTorch's annotation around the launch of a collective, such as nccl:all_reduce.
-is_collective_label = Names(r"^(nccl|gloo):")
+COLLECTIVE_LABEL = r"^(gloo|mpi|ucc|[hmnrx]ccl|cncl):(?!:)"
+is_collective_label = Names(COLLECTIVE_LABEL)
+
+# The kernels that these launch themselves are the back end's, whatever they are called.
+is_collective_operator = Names(r"^c10d::", r"^record_param_comms$")
+
+# Calls that were launched as one batch, of which only the kernel tells the kind.
+is_batch = Names(r"^coalesced$")
 
 # These back ends have no kernels: the label is the exchange itself.
-is_host_collective = Names(r"^gloo:")
+is_host_collective = Names(r"^(gloo|mpi):(?!:)")
 
 # Whatever a host does for a collective: the label, the operator or the library's call.
 is_collective_call = Names(
@@ -41,7 +49,7 @@ THIS_CHIP = 2**32 - 1
 
 _HCCL_CALL = re.compile(r"(?:^|/)hcom_[A-Za-z]+_+(\d{1,3})_(\d+(?:_\d+)?)")
 _OPERATOR_IN_NAME = re.compile(
-    r"^nccl(?:Dev)?Kernel_([A-Za-z]+)"
+    r"^(?:void )?nccl(?:Symk?)?(?:Dev)?Kernel_([A-Za-z]+)"
     r"|(?:^|/)hcom_([A-Za-z]+)[^/]*$"
     r"|^stream_\d+_(?:\d+_)?([A-Za-z]+)[^/]*$"
     r"|^([A-Za-z]+)_\d+$"
@@ -60,6 +68,7 @@ def hccl_call(name: str) -> HcclCall | None:
     return HcclCall(int(match[1]), match[2]) if match else None
 
 
+@lru_cache(maxsize=256)
 def operator_in_name(name: str) -> str:
     """The kind of exchange, as the vendor spells it in a kernel's name."""
     match = _OPERATOR_IN_NAME.search(name)

@@ -2,6 +2,7 @@
 
 import re
 
+from tracelens.model.vocabulary.collectives import COLLECTIVE_LABEL
 from tracelens.model.vocabulary.patterns import Names
 
 _STEP_MARK = re.compile(r"ProfilerStep#(\d{1,18})")
@@ -20,12 +21,17 @@ is_input = Names(
     r"^(?i:data_?load(er|ing)?|(load|get|next|fetch|read)_?(batch|data))$",
 )
 
-is_launch_call = Names(r"^(cuda|cu|hip)\w*Launch\w*Kernel", r"^(cuda|cu|hip)GraphLaunch")
+is_launch_call = Names(
+    r"^[a-z]+\w*Launch\w*Kernel",  # CUDA, HIP, Level Zero and their kin
+    r"^[a-z]+GraphLaunch",
+    r"^(ur|pi)EnqueueKernelLaunch",  # SYCL
+    r"^runFunction",  # MTIA
+)
 
 # The self time of these is no work of the rank's own.
 is_waiting = Names(
     r"^ProfilerStep#",
-    r"^(gloo|nccl|mpi):",
+    COLLECTIVE_LABEL,
     r"^(c10d::|_c10d_functional::wait|record_param_comms)",
 )
 

@@ -5,10 +5,32 @@ import re
 from tracelens.model.tables import Kind
 from tracelens.model.vocabulary.patterns import Names
 
+# The start of a function's name, with its namespaces. Triton names a fused kernel after all that it stands in for,
+# and a product that is fused with its collective keeps the cores computing.
+_FUNCTION = r"^(?![^<(]*(?i:triton_|matmul|gemm))(void )?(\w|::|\(anonymous namespace\))*?"
+
+# On Ascend, the task that carries out a collective on a core. The collective has a row of its own beside it.
+_TWIN = r"(Aicpu|Aiv)Kernel$"
+is_collective_twin = Names(_TWIN)
+
 is_collective_kernel = Names(
-    r"^(void )?[nr]ccl",  # NCCL and RCCL
+    r"^(void )?(_Z\d+)?(n|r|x|m|ms|one)ccl",  # NCCL with its symmetric kernels, RCCL, MSCCL, oneCCL and their kin
     r"^hcom_",  # HCCL
+    _TWIN,
+    # Most custom collectives say what they are: multimem, one and two shot, quickreduce, FlashInfer's fusions.
+    _FUNCTION + r"(?i:all_?reduce|all_?gather|reduce_?scatter|all_?(to|2)_?all)(?![^<(]*/)",
+    _FUNCTION + r"cross_device_reduce",  # vLLM, SGLang and AITER
+    _FUNCTION + r"(deep_ep|dpsk(::|2)ep)[\w:]*?(::|\d)(dispatch|combine|(cached_)?notify|barrier)",  # DeepEP
+    _FUNCTION + r"Ep(Dispatch|Combine)",  # MORI
+    r"^(void )?(k?userbuffers_|nvshmemi?_)",  # Transformer Engine and NVSHMEM
 )
+
+# PyTorch's own kernels, which a collective may launch to pack its tensors or to check them.
+is_torch_kernel = Names(r"\bat::|\bc10d::.*checkForNaN|^_ZN2at")
+
+# MTIA's device events have one category, whatever they are.
+is_mtia_copy = Names(r"^dma_request$")
+is_mtia_wait = Names(r"^event_(wait|record)$")
 
 # The types of MindSpore's operators.
 is_collective_type = Names(

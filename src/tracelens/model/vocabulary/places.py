@@ -7,20 +7,27 @@ from tracelens.model.tables import Kind
 from tracelens.model.vocabulary.patterns import Names
 
 OPERATOR_CATEGORIES = ("cpu_op", "Operator")
-CALL_CATEGORIES = ("cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime", "xpu_driver", "mtia_runtime")
-KERNEL_CATEGORIES = ("kernel", "Kernel")
-COPY_CATEGORIES = ("gpu_memcpy", "gpu_memset", "Memcpy", "Memset")
+MTIA_CATEGORY = "mtia_ccp_events"
 
-KIND_OF_CATEGORY = {
-    **dict.fromkeys(OPERATOR_CATEGORIES, Kind.OPERATOR),
-    **dict.fromkeys(CALL_CATEGORIES, Kind.RUNTIME),
-    **dict.fromkeys(KERNEL_CATEGORIES, Kind.COMPUTE),
-    **dict.fromkeys(COPY_CATEGORIES, Kind.COPY),
-    "user_annotation": Kind.ANNOTATION,
-    "python_function": Kind.PYTHON,
-    "gpu_user_annotation": Kind.DERIVED,
-    "cuda_sync": Kind.WAIT,
-}
+# Kineto's back ends name their categories alike: cuda_runtime, xpu_runtime, privateuse1_runtime.
+_CATEGORIES = (
+    (Kind.OPERATOR, Names(rf"^({'|'.join(OPERATOR_CATEGORIES)})$")),
+    (Kind.ANNOTATION, Names(r"^user_annotation$")),
+    (Kind.PYTHON, Names(r"^python_function$")),
+    (Kind.RUNTIME, Names(r"^Runtime$", r"^[a-z0-9]+_(runtime|driver)$")),
+    (Kind.COMPUTE, Names(r"^[Kk]ernel$", rf"^{MTIA_CATEGORY}$")),
+    (Kind.COMMUNICATION, Names(r"^collective_comm$")),
+    (Kind.COPY, Names(r"^(?i:([a-z]+_)?mem(cpy|set))$")),
+    (Kind.WAIT, Names(r"^[a-z]+_sync$")),
+    (Kind.DERIVED, Names(r"^(?i:[a-z]+_user_annotation)$")),
+    (
+        Kind.OTHER,
+        Names(r"^(overhead|cuda_event|external_correlation|mtia_insight|xpu_scope_profiler|\w+_profiler_range)$"),
+    ),
+)
+
+# Work whose lanes are no streams.
+is_unordered_category = Names(rf"^({MTIA_CATEGORY}|collective_comm)$")
 
 # torch_npu's own events in an Ascend timeline.
 KIND_OF_ASCEND_CATEGORY = {
@@ -39,6 +46,10 @@ is_npu_process = Names(r"^(Ascend Hardware|Task Scheduler)$")
 _is_only_ascends = Names(rf"^(HCCL|CANN|Overlap Analysis|Step Trace|{CPU_KERNELS_PROCESS})$")
 _is_calls_thread = Names(r"^(?i:Group .*Communication|Communication Kernel|Communication OP)")
 _GROUP_THREAD = re.compile(r"Group (.+) Communication")
+_XLA_GPU = re.compile(r"/(?:device:)?GPU:([0-9]{1,9})", re.IGNORECASE)
+_is_xla_stream = Names(r" Stream #\d", r"/(stream:\d+|memcpy) ")
+_PARALLEL_LABEL = re.compile(r"\[((?:-?[A-Z]P[0-9]{1,9})+)\]")
+_RANK_LABEL = re.compile(r"(?<![a-z])rank[-_ :=]?([0-9]{1,9})(?![0-9])", re.IGNORECASE)
 
 
 class Lane(NamedTuple):
@@ -46,6 +57,42 @@ class Lane(NamedTuple):
     thread: str
     pid: str
     tid: str
+
+
+class RankLabel(NamedTuple):
+    """What a tool that merges traces puts before each process. Labels sort in the order of their ranks."""
+
+    stage: int
+    replica: int
+    rank: int
+    text: str
+
+
+def kind_of_category(category: str) -> Kind | None:
+    """None for a category that Kineto is not known to write."""
+    return next((kind for kind, is_such in _CATEGORIES if is_such(category)), None)
+
+
+def kind_of_xla_lane(lane: Lane) -> Kind | None:
+    """None unless the lane is a GPU's in a trace of TensorFlow or JAX. All but its streams repeat their work."""
+    if not _XLA_GPU.search(lane.process):
+        return None
+    return Kind.COMPUTE if _is_xla_stream(f"{lane.process} {lane.thread}") else Kind.DERIVED
+
+
+def gpu_of_lane(lane: Lane) -> int | None:
+    """For a lane that is known to be a GPU's."""
+    match = _XLA_GPU.search(lane.process) or re.search(r"([0-9]{1,9})$", lane.pid)
+    return int(match[1]) if match else None
+
+
+def rank_label(lane: Lane) -> RankLabel | None:
+    """From SGLang's `[TP01-DP00-PP00] 4100`, or from `rank 3` in a process's id or name."""
+    if match := _PARALLEL_LABEL.match(lane.pid):
+        place = {axis: int(number) for axis, number in re.findall(r"([A-Z]P)([0-9]+)", match[1])}
+        return RankLabel(place.get("PP", 0), place.get("DP", 0), place.get("TP", 0), match[1])
+    match = _RANK_LABEL.search(lane.pid) or _RANK_LABEL.search(lane.process)
+    return RankLabel(0, 0, int(match[1]), f"rank {int(match[1])}") if match else None
 
 
 def is_ascend_lane(lane: Lane) -> bool:

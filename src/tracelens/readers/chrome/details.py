@@ -1,28 +1,36 @@
 """The few arguments that a load needs. They are read while scanning, in parallel; all others stay text."""
 
 from collections.abc import Callable, Sequence
-from operator import attrgetter
 
 import msgspec
 import pyarrow as pa
 
 from tracelens.model.arguments import decode_arguments
 from tracelens.model.columns import UNKNOWN, Ints
+from tracelens.model.tables import DEVICE_WORK, Kind
 from tracelens.model.vocabulary.attention import CAUSAL_FLAG_AT
-from tracelens.model.vocabulary.places import CALL_CATEGORIES, COPY_CATEGORIES, KERNEL_CATEGORIES, OPERATOR_CATEGORIES
+from tracelens.model.vocabulary.places import (
+    kind_of_category,
+)
 from tracelens.readers.chrome.events import ABSENT, Event, raw_texts
 from tracelens.readers.chrome.times import nanoseconds
 
 _NEEDS_VALUES = frozenset({"aten::convolution", "aten::convolution_backward", *CAUSAL_FLAG_AT})
-_ELEMENTS_OF = attrgetter("elements")
 _DEVICE_TYPES = {0: "CPU", 1: "CUDA", 6: "ROCm", 12: "XPU", 13: "MPS"}
 
 
-_FIELDS = {"dims": "Input Dims", "types": "Input type", "values": "Concrete Inputs", "elements": "In msg nelems"}
+_FIELDS = {
+    "dims": "Input Dims",
+    "types": "Input type",
+    "values": "Concrete Inputs",
+    "collective": "Collective name",
+    "elements": "In msg nelems",
+}
 
 
 class _Correlation(msgspec.Struct, gc=False, rename=_FIELDS):
     correlation: int | None = None
+    collective: msgspec.Raw = ABSENT
     elements: msgspec.Raw = ABSENT
 
 
@@ -30,6 +38,7 @@ class _Inputs(msgspec.Struct, gc=False, rename=_FIELDS):
     dims: msgspec.Raw = ABSENT
     types: msgspec.Raw = ABSENT
     values: msgspec.Raw = ABSENT
+    collective: msgspec.Raw = ABSENT
     elements: msgspec.Raw = ABSENT
 
 
@@ -62,9 +71,10 @@ def _read_correlations(events: list[Event], rows: Ints) -> pa.RecordBatch:
 
 def _exchanges(events: list[Event], found: Sequence[_Correlation | _Inputs]) -> pa.Array:
     """All arguments of the few events that describe a collective."""
-    if not any(map(_ELEMENTS_OF, found)):
+    describes = [item.collective or item.elements for item in found]
+    if not any(describes):
         return pa.nulls(len(events), pa.string())
-    chosen = [event.args if item.elements else ABSENT for event, item in zip(events, found, strict=True)]
+    chosen = [event.args if wanted else ABSENT for event, wanted in zip(events, describes, strict=True)]
     return raw_texts(chosen, unquote=False)
 
 
@@ -107,8 +117,9 @@ DETAILS: list[tuple[str, Callable[[list[Event], Ints], pa.RecordBatch]]] = [
 
 def detail_number(phase: str, category: str) -> int:
     """Which of DETAILS reads such events, counted from 1; 0 for none."""
-    if phase == "X" and category in (*CALL_CATEGORIES, *KERNEL_CATEGORIES, *COPY_CATEGORIES):
+    kind = kind_of_category(category) if phase == "X" else None
+    if kind in (Kind.RUNTIME, *DEVICE_WORK):
         return 1
-    if phase == "X" and category in (*OPERATOR_CATEGORIES, "user_annotation"):
+    if kind in (Kind.OPERATOR, Kind.ANNOTATION):
         return 2
     return 3 if phase in ("i", "I") else 0
