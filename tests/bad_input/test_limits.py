@@ -20,7 +20,7 @@ import pytest
 from samples import ascend, gate, training
 from samples.ascend_stand_in import install, raw_folder
 from samples.dumps import TIME
-from samples.traces import span
+from samples.traces import span, write_trace
 from tracelens.readers.records import masked
 
 TESTS = Path(__file__).parents[1]
@@ -126,6 +126,11 @@ FILES = {
         lambda path: ascend.op_summary(path, devices=range(65)),
         "limit is 64 devices",
     ),
+    "merged": (
+        "merged.json",
+        lambda path: write_trace(path, [span("a", 1, 1) | {"pid": f"[TP{rank}] 1"} for rank in range(257)]),
+        "limit is 256 devices",
+    ),
     "segments": (
         f"{ascend.OUTPUT}/step_trace_20260101000000.csv",
         lambda path: ascend.step_trace(path, [ascend.iteration_row(1, 0, 99, segments=[(1, 2)] * 2001)], 2001),
@@ -200,7 +205,7 @@ ROWS = [
     ("A row", "row"),
     ("Rows above the header", "titles"),
     ("A file", "json"),
-    ("Devices", "devices"),
+    ("Devices", "devices merged"),
     ("Communication segments", "segments"),
     ("Iterations", "iterations"),
     ("msprof's time", "hang time-limit"),

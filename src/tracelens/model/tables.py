@@ -1,11 +1,11 @@
 """The tables in which all formats meet. Times are int64 nanoseconds; unknown is null."""
 
+import mmap
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from functools import cache
 from typing import Any, Literal, cast
 
-import numpy as np
 import pyarrow as pa
 
 from tracelens.model.rows import Row, columns_of
@@ -88,10 +88,10 @@ def _empty(name: str) -> pa.Table:
 
 
 def _nulls(count: int, kind: pa.DataType) -> pa.Array:
-    """`pa.nulls` writes every value; zeros from numpy take no memory until they are read."""
+    """`pa.nulls` writes every value; fresh pages from the system are zeros, and take no memory."""
     if count < _LONG_COLUMN or kind not in (TEXT, pa.int64(), pa.float64()):
         return pa.nulls(count, kind)
-    zeros = pa.py_buffer(np.zeros(count, np.int64))
+    zeros = pa.py_buffer(mmap.mmap(-1, 8 * count, access=mmap.ACCESS_COPY))
     if kind == TEXT:
         return pa.DictionaryArray.from_buffers(kind, count, [zeros, zeros], pa.array([], pa.string()), count)
     return pa.Array.from_buffers(kind, count, [zeros, zeros], count)

@@ -71,10 +71,11 @@ def _read_correlations(events: list[Event], rows: Ints) -> pa.RecordBatch:
 
 def _exchanges(events: list[Event], found: Sequence[_Correlation | _Inputs]) -> pa.Array:
     """All arguments of the few events that describe a collective."""
-    describes = [item.collective or item.elements for item in found]
-    if not any(describes):
+    if not any(item.collective or item.elements for item in found):
         return pa.nulls(len(events), pa.string())
-    chosen = [event.args if wanted else ABSENT for event, wanted in zip(events, describes, strict=True)]
+    chosen = [
+        event.args if item.collective or item.elements else ABSENT for event, item in zip(events, found, strict=True)
+    ]
     return raw_texts(chosen, unquote=False)
 
 
