@@ -1,0 +1,1 @@
+"""Replay: the graph of what waited for what, and the steps computed again with other durations."""

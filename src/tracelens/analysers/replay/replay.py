@@ -1,0 +1,205 @@
+"""A run's steps, ready to be computed again."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tracelens.analysers.overview import missing_ranks_of
+from tracelens.analysers.replay.arrays import NONE, Floats
+from tracelens.analysers.replay.assumptions import assumptions
+from tracelens.analysers.replay.calls import Calls, calls_of
+from tracelens.analysers.replay.device_waits import device_waits
+from tracelens.analysers.replay.events import Events, Texts, gather_events
+from tracelens.analysers.replay.exchanges import join_ranks
+from tracelens.analysers.replay.graph import Graph, Part, Pieces, Waits
+from tracelens.analysers.replay.host_waits import host_waits
+from tracelens.analysers.replay.members import calls_of_events, members_of
+from tracelens.analysers.replay.step_ends import step_ends
+from tracelens.analysers.replay.streams import Streams
+from tracelens.analysers.replay.thread_waits import ThreadWaits
+from tracelens.analysers.replay.threads import cut_threads
+from tracelens.analysers.replay.windows import windows_of
+from tracelens.analysers.step_time import StepId
+from tracelens.model.columns import UNKNOWN, Groups, Ints, Mask
+from tracelens.model.errors import NotRecordedError
+from tracelens.model.tables import Kind
+from tracelens.store.reader import RunData
+
+NOTHING_TO_REPLAY = (
+    "This run has no timeline and no kernel table, which a replay needs. Record with the PyTorch profiler, or keep "
+    "trace_view.json or kernel_details.csv of an Ascend profile."
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The step times of one replay."""
+
+    # The mean step of the slowest rank.
+    step_ns: int
+    # For each step, its time on the rank where that is longest.
+    steps_ns: Ints
+
+
+class Replay:
+    """Arrays that are not named otherwise have a row for each piece of the graph. It is never changed once built."""
+
+    def __init__(self, run: RunData, steps: Sequence[StepId]) -> None:
+        self.steps = list(steps)
+        self.windows = windows = windows_of(run, set(steps))
+        if not windows:
+            raise NotRecordedError(NOTHING_TO_REPLAY)
+        self.names, calls = Texts(), calls_of(run)
+        events = gather_events(windows, self.names, Texts())
+        call_of_event = calls_of_events(windows, events, self.names, calls)
+        self.events = events = _with_a_stream_for_each_group(events, calls, call_of_event)
+
+        self._threads = threads = cut_threads(windows, events, self.names)
+        self._streams = streams = Streams(windows, events, first_piece=len(threads.pieces))
+        between_threads = ThreadWaits(events, self.names, threads)
+        pieces = Pieces.joined([threads.pieces, streams.pieces()])
+        pieces.part[np.flatnonzero(between_threads.on_worker & (threads.pieces.event == NONE))] = Part.WAIT
+        members = members_of(events, self.names, threads, streams, call_of_event)
+        pieces.part[members.piece], pieces.event[members.piece] = Part.COMMUNICATION, members.event
+        lacks_ranks = bool(missing_ranks_of(run)) or len(self.ranks) < len(run.ranks) or len(run.ranks) == 1
+        exchanges = join_ranks(members, calls, pieces, lacks_ranks=lacks_ranks)
+        ends = step_ends(windows, events, threads, streams, first_piece=len(pieces) + len(exchanges.pieces))
+        waits = [
+            device_waits(windows, events, self.names, threads, streams),
+            host_waits(windows, events, self.names, threads, streams),
+            between_threads.waits(),
+            exchanges.waits,
+            ends.waits,
+        ]
+        self.pieces = Pieces.joined([pieces, exchanges.pieces, ends.pieces])
+        self.graph = Graph(self.pieces, Waits.joined(waits))
+        self.own_ns = self.graph.own_ns
+        self.assumptions = assumptions(run, self.steps, windows, exchanges, self.graph.cycles_cut)
+
+        # Collectives whose own time may be waiting for a rank that the replay cannot see.
+        self.is_incomplete = np.zeros(len(self.pieces), np.bool_)
+        self.is_incomplete[members.piece[exchanges.is_incomplete]] = True
+        self.transfer_ns = np.where(self.pieces.part == Part.COMMUNICATION, self.own_ns, 0)
+        is_timed = exchanges.is_incomplete & (exchanges.transit_ns > 0)
+        timed = members.piece[is_timed]
+        self.transfer_ns[timed] = np.minimum(self.own_ns[timed], exchanges.transit_ns[is_timed])
+
+        # The pieces at which steps end, with the position of each in `steps` and its rank.
+        self.step_ends = ends.rows
+        position = {step: index for index, step in enumerate(self.steps)}
+        self.step_of_end = np.array([position[step] for window in windows for step in window.steps])
+        self.rank_of_end = self.rank[ends.rows]
+
+    @cached_property
+    def ranks(self) -> list[int]:
+        return sorted({window.rank for window in self.windows})
+
+    @property
+    def has_steps(self) -> bool:
+        """Otherwise each "step" is a whole recording."""
+        return self.steps[0][1] != UNKNOWN
+
+    @cached_property
+    def rank(self) -> Ints:
+        return np.array([*(window.rank for window in self.windows), NONE])[self.pieces.window]
+
+    @cached_property
+    def name(self) -> Ints:
+        return np.append(self.events.name, NONE)[self.pieces.event]
+
+    @cached_property
+    def step(self) -> Ints:
+        """The position in `steps` of the step whose work a piece is, or NONE."""
+        position = np.full(len(self.pieces), NONE)
+        first_end = np.searchsorted(self.pieces.window[self.step_ends], np.arange(len(self.windows)))
+        in_window = np.r_[self._threads.step_of_piece, np.repeat(self.events.step[self._streams.event], 2)]
+        known = np.flatnonzero(in_window != NONE)
+        position[known] = self.step_of_end[first_end[self.pieces.window[known]] + in_window[known]]
+        return position
+
+    @cached_property
+    def on_host(self) -> Mask:
+        return np.arange(len(self.pieces)) < len(self._threads.pieces)
+
+    @cached_property
+    def on_main_thread(self) -> Mask:
+        chosen = np.zeros(len(self.pieces), np.bool_)
+        chosen[self.on_host] = self._threads.is_main[self._threads.thread_of_piece]
+        return chosen
+
+    @cached_property
+    def has_device(self) -> Mask:
+        """Whether the piece's recording has device work."""
+        with_device = np.bincount(self._streams.window, minlength=len(self.windows) + 1) > 0
+        return with_device[self.pieces.window]
+
+    @cached_property
+    def is_device_gap(self) -> Mask:
+        """Before a kernel: the time that nothing recorded explains."""
+        chosen = np.zeros(len(self.pieces), np.bool_)
+        chosen[self._streams.gap_piece] = True
+        return chosen
+
+    def on_ranks(self, ranks: Collection[int]) -> Mask:
+        return np.isin(self.rank, list(ranks))
+
+    def named(self, test: Callable[[str], object]) -> Mask:
+        """The events whose name, or whose type in a kernel table, passes the test."""
+        passes = self.names.where(np.c_[self.events.name, self.events.type], test)
+        return passes[:, 0] | passes[:, 1]
+
+    def within(self, chosen: Mask, *, launched: bool = True) -> Mask:
+        """The pieces of the chosen events: a kernel's own, and all inside a span, with the work that it `launched`."""
+        threads, streams = self._threads, self._streams
+        spans = np.flatnonzero(chosen & (threads.last != NONE) & ~threads.is_posted)
+        opened = np.bincount(threads.before[spans] + 1, minlength=len(self.pieces) + 1)
+        closed = np.bincount(threads.last[spans] + 1, minlength=len(self.pieces) + 1)
+        inside: Mask = np.cumsum(opened - closed)[:-1] > 0
+        if launched:
+            tasks = np.flatnonzero(streams.call != NONE)
+            calls = streams.call[tasks]
+            inside[streams.piece[tasks]] = inside[threads.last[calls]] | chosen[calls]
+        inside |= np.append(chosen, False)[self.pieces.event]
+        return inside
+
+    @cached_property
+    def recorded(self) -> Outcome:
+        return self._outcome(self.pieces.end)
+
+    @cached_property
+    def unchanged(self) -> Outcome:
+        return self._outcome(self.graph.ends(self.own_ns))
+
+    def outcome(self, own_ns: Floats) -> Outcome:
+        """The steps if each piece took this own time. Work that is left over from before them stays as it was."""
+        is_left_over = (self.step == NONE) & (self.pieces.start < self._begins[self.pieces.window])
+        changed = np.where(is_left_over, self.own_ns, np.rint(own_ns).astype(np.int64))
+        return self._outcome(self.graph.ends(changed))
+
+    def gain_ns(self, own_ns: Floats) -> int:
+        return self.unchanged.step_ns - self.outcome(own_ns).step_ns
+
+    @cached_property
+    def _begins(self) -> Ints:
+        return np.array([*(window.finishes[0] - window.zero_ns for window in self.windows), UNKNOWN])
+
+    def _outcome(self, ends: Ints) -> Outcome:
+        rows = self.step_ends
+        times = ends[rows] - np.where(self.pieces.opens_chain[rows], self.pieces.start[rows], ends[rows - 1])
+        ranks = Groups.by(self.rank_of_end)
+        # A rank that lacks some of the steps has no mean that could be held against the others'.
+        has_all = ranks.count() == ranks.count().max()
+        step_ns = int((ranks.sum(times) // ranks.count())[has_all].max())
+        return Outcome(step_ns, Groups(self.step_of_end, np.arange(len(self.steps))).max(times))
+
+
+def _with_a_stream_for_each_group(events: Events, calls: Calls, call_of_event: Ints) -> Events:
+    """Ascend's kernel tables give collectives no stream. Those of different groups run side by side."""
+    rows = np.flatnonzero((events.track == NONE) & (call_of_event != NONE))
+    tracks = events.track.copy()
+    tracks[rows] = NONE - 2 - calls.group[call_of_event[rows]]
+    is_lone_collective = (events.track == NONE) & (events.kind == Kind.COMMUNICATION) & (call_of_event == NONE)
+    tracks[is_lone_collective] = NONE - 1
+    return replace(events, track=tracks)
