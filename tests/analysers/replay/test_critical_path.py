@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import pytest
 
-from samples.jobs import ALL_REDUCE, gpu_job, pipeline_job, write_job, write_pipeline
+from samples.played_jobs import ALL_REDUCE, gpu_job, pipeline_job, write_job, write_pipeline
 from samples.traces import ONE_STEP, kernel, launch, span, step, write_trace
 from tracelens.model.errors import NotFoundError
 

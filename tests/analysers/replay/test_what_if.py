@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from samples.jobs import cpu_job, gpu_job, pipeline_job, step_ns, write_job, write_pipeline
+from samples.played_jobs import cpu_job, gpu_job, pipeline_job, step_ns, write_job, write_pipeline
 from samples.tables import ask, run_of
 from samples.traces import kernel, launch, span, step, write_trace
 from tracelens.analysers.replay.scales import Scale, parse_scale
