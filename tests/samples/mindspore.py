@@ -271,3 +271,48 @@ def ascend(rank=0):
     parts = (step_trace, ascend_timeline, ascend_operators, ascend_calls, cluster, graph_memory, memory_json, pipeline)
     info = {f"profiler_info_{rank}.json": {"context_mode": "graph", "rank_id": str(rank), "ms_version": "2.0.0"}}
     return info | {name: content for part in parts for name, content in part(rank).items()}
+
+
+def strategy(rank, stages=((0, 1), (2, 3))):
+    """A MatMul whose weight is split in two, then a gather of 32 x 32 halves for a ReLU, and a gradient's reduction."""
+
+    def value(plain):
+        if isinstance(plain, list):
+            return {"dtype": "DT_TUPLE", "values": list(map(value, plain))}
+        if isinstance(plain, bool):
+            return {"dtype": "DT_BOOL", "boolVal": plain}
+        if isinstance(plain, int):
+            return {"dtype": "DT_INT64", "intVal": str(plain)}
+        return {"dtype": "DT_STRING", "strVal": plain}
+
+    def node(key, kind, inputs, shape=None, instance="", **attributes):
+        tensor = {"elemType": "DT_FLOAT16", "shape": {"dim": [{"size": str(size)} for size in shape or ()]}}
+        return {
+            "name": str(key),
+            "opType": kind,
+            "scope": "Default/net",
+            "fullName": f"Default/net/{kind}-op{key}",
+            "instanceName": instance,
+            "input": [{"name": str(each)} for each in inputs],
+            "attribute": [{"name": name, "value": value(plain)} for name, plain in attributes.items()],
+            "outputType": {"dataType": "DT_TENSOR", "tensorType": tensor},
+        }
+
+    nodes = [
+        node(10, "GetNext", [], [32, 64]),
+        node(20, "Load", ["fc.weight", "cst1"], [16, 64]),
+        node(30, "MatMul", [10, 20], [32, 16], in_strategy=[[1, 1], [2, 1]], transpose_b=True),
+        node(40, "AllGather", [30], [64, 16], "redistribution_op", group=f"2-{rank}", group_ranks="0-1"),
+        node(50, "Split", [40], None, "redistribution_op"),
+        node(60, "TupleGetItem", [50, "cst1"], [32, 16]),
+        node(70, "MakeTuple", [60, 60]),
+        node(80, "Concat", [70], [32, 32], "redistribution_op"),
+        node(90, "ReLU", [80, 999], [32, 32], gen_strategy=[[1, 1]]),
+        node(100, "AllReduce", [90], [-1, 32], "grad_mirror_MirrorOperator", group="world"),
+    ]
+    config = {
+        "parallelType": "semi_auto_parallel",
+        "stageDevices": [{"dim": [{"size": str(each)} for each in ranks]} for ranks in stages],
+    }
+    graph = {"node": nodes, "parameters": [{"name": "fc.weight"}], "constVals": [{"key": "cst1"}]}
+    return {f"parallel_strategy_{rank}.json": {"config": config, "graph": graph}}

@@ -5,6 +5,7 @@ from tracelens.loaders.ascend.raw_loader import RawMsprofLoader
 from tracelens.loaders.base import Loader, LoaderSetup
 from tracelens.loaders.chrome.loader import ChromeTraceLoader
 from tracelens.loaders.dumps.loader import DumpLoader, MsprobeLoader
+from tracelens.loaders.mindspore.info_loader import MindSporeInfoLoader
 from tracelens.loaders.mindspore.loader import MindSporeProfileLoader
 from tracelens.loaders.nsight.loader import NsightLoader
 from tracelens.loaders.training.explain import ExplainLoader
@@ -23,6 +24,8 @@ def all_loaders(setup: LoaderSetup) -> list[Loader]:
         AscendFrameworkLoader(),
         MsprofLoader(),
         RawMsprofLoader(setup),
+        # The Ascend loaders read the profiler_info_N.json of their own folders.
+        MindSporeInfoLoader(),
         NsightLoader(),
         # A summary file may have any suffix, so lineage and explainer files are picked first.
         LineageLoader(),

@@ -17,6 +17,7 @@ _COLUMN_TYPES: dict[Any, pa.DataType] = {
     bool: pa.bool_(),
     list[int]: pa.list_(INT),
     Sequence[int]: pa.list_(INT),
+    list[str]: pa.list_(pa.string()),
     list[float | None]: pa.list_(FLOAT),
     Decimal: pa.decimal128(38, 0),
 }

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from tracelens.model.answers.runs import RunStatus
 from tracelens.model.errors import NotFoundError, StillLoadingError, StorageError, UnreadableError
 from tracelens.model.notices import Notice
+from tracelens.model.schemas.mindinsight import MINDSPORE_INFO
 from tracelens.model.settings import Settings
 from tracelens.pool.found import FoundRun, FoundSource, RunFinder
 from tracelens.pool.open_runs import OpenRun, OpenRuns
@@ -174,7 +175,9 @@ class Pool:
             elif earlier and (not failure or failure.code == "still_changing"):
                 entries[source.source.name] = earlier
         data = RunData(found.name, list(entries.values()), [*found.notices, *failures], self._settings)
-        if not data.recordings:
+        # A file that only describes a profile does not make up for the loss of the profile itself.
+        only_described = all(recording.info.format == MINDSPORE_INFO for recording in data.recordings)
+        if not data.recordings or (only_described and data.notices):
             raise _nothing_read(data.notices)
         self.open_runs.put(OpenRun(found, data, entries, is_complete=not failures))
         return data

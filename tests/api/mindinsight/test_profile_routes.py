@@ -5,41 +5,8 @@ import json
 import pytest
 
 from samples import mindspore as ms
+from samples.mindinsight import BASE, Profile
 from tracelens.tasks.demo import training
-
-BASE = "/v1/mindinsight/profile/"
-
-
-class Profile:
-    def __init__(self, client):
-        self.client = client
-
-    def send(self, route, body=None, **query):
-        query = {"train_id": "./run", "dir": "./run", "profile": "./profiler"} | query
-        return self.client.request("GET" if body is None else "POST", BASE + route, params=query, json=body)
-
-    def __call__(self, route, body=None, **query):
-        response = self.send(route, body, **query)
-        assert response.status_code == 200, response.text
-        return response.json()
-
-    def refusal(self, route, body=None, **query):
-        response = self.send(route, body, **query)
-        assert response.status_code == 400, response.text
-        return response.json()["error_code"]
-
-    def column(self, name, op_type, **conditions):
-        table = self("ops/search", {"op_type": op_type, **conditions})
-        return [row[table["col_name"].index(name)] for row in table["object"]]
-
-
-@pytest.fixture
-def serve(tmp_path, open_api):
-    def start(*parts, folder="profiler"):
-        ms.profile(tmp_path / "run", *parts, folder=folder)
-        return Profile(open_api(tmp_path))
-
-    return start
 
 
 @pytest.fixture
@@ -301,8 +268,7 @@ def test_a_body_is_json_whatever_its_content_type(cluster):
 def test_unsupported_routes_say_so_and_write_nothing(tmp_path, serve):
     ask = serve({"parallel_strategy_0.json": {}})
     assert ask("devices")["device_list"] == ["0"]
-    routes = ["parallel-strategy/graphs", "msprof_timeline", "msprof_timeline_option", "marey-graph/timeline"]
-    routes += ["dynamic-shape-detail", "communication-data", "../optimizer/targets/search", "../debugger/sessions"]
+    routes = ["../optimizer/targets/search", "../debugger/sessions"]
     for route in [*routes, "../datavisual/graphs/nodes", "../datavisual/landscape/intervals"]:
         for body in (None, {}):
             response = ask.send(route, body)
@@ -359,4 +325,3 @@ def test_pynative_tables(serve):
     ask = serve(files)
     assert ask("ops/search", {"op_type": "pynative_type"})["object"] == [["MatMul", 2000.0, 4, 100.0]]
     assert ask.column("avg_execution_time", "pynative_detail") == [500.0]
-    assert ask.refusal("ops/search", {"op_type": "gpu_op_type_info"}) == "50546183"

@@ -21,7 +21,7 @@ from tracelens.store.reader import RunData
 LOCAL = "LOCAL"
 # Below this many bytes a step, a link's rate measures its latency.
 _FLOOR_BYTES = 10**6
-_NO_LINKS = "link transfers. On Ascend, record with profiler_level=Level1, or in MindSpore with profile_communication."
+NO_LINKS = "link transfers. On Ascend, record with profiler_level=Level1, or in MindSpore with profile_communication."
 
 # A file's own numbering: its rank and the group.
 _Numbering = tuple[int, str | None]
@@ -85,7 +85,7 @@ def members_by_links(run: RunData) -> dict[str, int]:
 @analyser("links", needs=("transfers",))
 def links(run: RunData, query: LinksQuery) -> Links:
     """Bytes, time and bandwidth of every link, in global ranks."""
-    run.rank_with("transfers", None, _NO_LINKS)
+    run.rank_with("transfers", None, NO_LINKS)
     found = [
         link
         for link in (links_of(run) if query.step is None else links_in_step(run, query.step))

@@ -11,8 +11,7 @@ from tracelens.analysers.mindinsight.folders import (
 )
 from tracelens.analysers.mindinsight.step_trace import PHASES, step_phases
 from tracelens.analysers.mindinsight.units import MEAN, Listing
-from tracelens.analysers.phases import NO_PHASES, phases_of
-from tracelens.model.errors import NotRecordedError
+from tracelens.analysers.phases import phases_of
 from tracelens.model.schemas.cluster import PlacementRow
 from tracelens.model.schemas.mindspore import (
     StageTimesRow,
@@ -63,14 +62,13 @@ def stage_row(folder: Folder, rank: int, step: int) -> StageTimesRow | None:
 
 
 def step_of_ranks(folder: Folder, step: int, stage: int) -> StepOfRanks:
-    """`stage` counts from 1; 0 is all stages."""
-    if not (recordings := folder.of_each_rank("step_phases")):
-        raise NotRecordedError(f"This run has no {NO_PHASES}")
+    """`stage` counts from 1; 0 is all stages. Without a step trace there are no rows."""
+    recordings = folder.of_each_rank("step_phases")
     stages = max((row.stages or 1 for rank in recordings for row in folder.rows(rank, PlacementRow)), default=1)
     if stage > stages:
         raise FilterError(f"There is no stage {stage}; the last is {stages}.")
     phases = {rank: found for rank, recording in recordings.items() if (found := step_phases(recording, step))}
-    if not phases:
+    if recordings and not phases:
         raise NoStepError(f"No rank has a step {step}.")
     mode = parallel_mode(folder)
     rows = []
@@ -79,5 +77,5 @@ def step_of_ranks(folder: Folder, step: int, stage: int) -> StepOfRanks:
             split = stage_row(folder, rank, step)
             times = dict(found) | (asdict(split) if split else {})
             rows.append({"rank_id": rank} | {title: times.get(column) for title, column in COLUMNS[mode].items()})
-    steps = max(len(phases_of(recording, 0)) for recording in recordings.values())
+    steps = max((len(phases_of(recording, 0)) for recording in recordings.values()), default=0)
     return StepOfRanks(mode, stages, steps, Listing(["rank_id", *COLUMNS[mode]], rows))

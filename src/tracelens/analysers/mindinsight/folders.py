@@ -7,10 +7,12 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from tracelens.analysers.memo import per_run
-from tracelens.model.errors import NotFoundError, ParameterError
+from tracelens.model.errors import NotFoundError, NotRecordedError, ParameterError
+from tracelens.model.schemas.mindinsight import MINDSPORE_INFO
 from tracelens.model.schemas.mindspore import (
     MINDSPORE_PROFILER,
     DocumentRow,
+    ReportedOperatorRow,
 )
 from tracelens.store.reader import Recording, RowType, RunData
 
@@ -26,6 +28,14 @@ class NoFolderError(NotFoundError):
 
 class NoStepError(NotFoundError):
     """The profile has no such step."""
+
+
+class NoStrategyError(NotRecordedError):
+    """The profile has no parallel strategy."""
+
+
+class IncompleteInfoError(NotRecordedError):
+    """A key of profiler_info_N.json is needed, and is missing."""
 
 
 class FilterError(ParameterError):
@@ -62,13 +72,17 @@ class Folder:
         """Empty if no recording has it."""
         return next((value for recording in self.run.recordings if (value := recording.info.facts.get(name))), "")
 
+    def has_host_operators(self, rank: int) -> bool:
+        """MindInsight calls such a job heterogeneous."""
+        return any(row.listing == "cpu_type" for row in self.rows(rank, ReportedOperatorRow))
+
     def is_other_format(self, rank: int) -> bool:
         """Whether the rank has data that MindInsight never read."""
         return not all(map(is_from_mindspore, self.run.ranks.get(rank, [])))
 
 
 def is_from_mindspore(recording: Recording) -> bool:
-    return recording.info.format == MINDSPORE_PROFILER
+    return recording.info.format in (MINDSPORE_PROFILER, MINDSPORE_INFO)
 
 
 def folder_named(run: RunData, name: str | None) -> Folder:

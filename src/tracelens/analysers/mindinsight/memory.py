@@ -18,7 +18,7 @@ from tracelens.analysers.mindinsight.folders import Folder
 from tracelens.analysers.mindinsight.units import GIB, gib
 from tracelens.analysers.rows import device_of
 from tracelens.model.errors import NotRecordedError
-from tracelens.model.schemas.mindspore import GraphMemoryRow, ReportedOperatorRow
+from tracelens.model.schemas.mindspore import GraphMemoryRow
 from tracelens.store.reader import Recording
 
 
@@ -82,9 +82,9 @@ class RankPeak(BaseModel):
 
 
 def memory_use(folder: Folder, rank: int) -> GraphMemoryUse:
-    if totals := _totals(folder, rank):
+    if totals := totals_of(folder, rank):
         return GraphMemoryUse(summary=totals)
-    if any(row.listing == "cpu_type" for row in folder.rows(rank, ReportedOperatorRow)):
+    if folder.has_host_operators(rank):
         return GraphMemoryUse(is_heterogeneous=True)
     raise NotRecordedError(f"Device {rank} has no {NO_GRAPH_MEMORY}")
 
@@ -94,11 +94,11 @@ def peaks_of_ranks(folder: Folder) -> list[RankPeak]:
     return [
         RankPeak(rank_id=rank, capacity=totals.capacity, peak_mem=totals.peak_mem)
         for rank in folder.run.ranks
-        if (totals := _totals(folder, rank))
+        if (totals := totals_of(folder, rank))
     ]
 
 
-def _totals(folder: Folder, rank: int) -> Totals | None:
+def totals_of(folder: Folder, rank: int) -> Totals | None:
     for row in folder.rows(rank, GraphMemoryRow):
         return Totals(
             capacity=gib(row.capacity_bytes),

@@ -4,11 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from tracelens.analysers.input_pipeline import NO_PIPELINE
 from tracelens.analysers.mindinsight.folders import Folder
 from tracelens.analysers.mindinsight.queues import pipeline_of
 from tracelens.analysers.mindinsight.units import Listing
-from tracelens.model.errors import NotRecordedError
 from tracelens.model.schemas.mindspore import PipelineOperatorRow
 
 
@@ -47,8 +45,6 @@ def operator_queue(folder: Folder, rank: int, operator: int) -> OperatorQueue | 
 
 def pipeline_table(folder: Folder, rank: int) -> Listing:
     pipeline = pipeline_of(folder, rank)
-    if not pipeline or not pipeline.operators:
-        raise NotRecordedError(f"Device {rank} has no {NO_PIPELINE}")
     stored = {row.operator: row for row in folder.rows(rank, PipelineOperatorRow)}
     rows: list[dict[str, Any]] = [
         {
@@ -63,7 +59,7 @@ def pipeline_table(folder: Folder, rank: int) -> Listing:
             "parent_id": operator.parent,
             "children_id": operator.children or None,
         }
-        for operator in pipeline.operators
+        for operator in (pipeline.operators if pipeline else ())
         if (row := stored.get(operator.id))
     ]
     return Listing([*OperatorName.model_fields, *OutputQueue.model_fields, "parent_id", "children_id"], rows)

@@ -41,6 +41,10 @@ class StepGraph(BaseModel):
     training_trace_graph: list[list[Bar]] = Field(default=[], description="The step, its phases, then each stream.")
 
 
+class DynamicStepGraph(StepGraph):
+    is_heterogeneous: bool = Field(description="Whether the job also has operators on the host.")
+
+
 class PhaseTimes(BaseModel):
     size: int
     summary: Summary
@@ -91,7 +95,18 @@ def step_graph(folder: Folder, rank: int, step: int) -> StepGraph:
     recording = folder.recording(rank, "step_phases")
     if not recording or recording.info.facts.get("mode") == "pynative" or "dynamic_shapes" in recording.info.facts:
         return StepGraph()
-    steps = phases_of(recording, 0)
+    return _bars_of(folder, recording, step)
+
+
+def dynamic_step_graph(folder: Folder, rank: int, step: int) -> DynamicStepGraph:
+    """With dynamic shapes, MindInsight shows the step trace beside those."""
+    recording = folder.recording(rank, "step_phases")
+    graph = _bars_of(folder, recording, step) if recording else StepGraph()
+    return DynamicStepGraph(**graph.model_dump(exclude_unset=True), is_heterogeneous=folder.has_host_operators(rank))
+
+
+def _bars_of(folder: Folder, recording: Recording, step: int) -> StepGraph:
+    rank, steps = recording.rank, phases_of(recording, 0)
     if (row := step_phases(recording, step)) is None:
         raise NoStepError(f"Device {rank} has no step {step}; it has {len(steps)} steps.")
     if isinstance(row, StepPhases):

@@ -4,14 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from operator import itemgetter
 
-from tracelens.analysers.cluster.links import links_in_step, links_of
+from tracelens.analysers.cluster.links import NO_LINKS, links_in_step, links_of
 from tracelens.analysers.mindinsight.folders import (
     Folder,
     NoStepError,
 )
-from tracelens.analysers.mindinsight.units import MEAN
+from tracelens.analysers.mindinsight.units import MEAN, ms, step_label
 from tracelens.analysers.ordering import ordered
 from tracelens.model.columns import ints
+from tracelens.model.errors import NotRecordedError
 from tracelens.model.schemas.mindspore import (
     ReportedCommunicationRow,
     ReportedLinkRow,
@@ -52,6 +53,9 @@ class Cost:
 
 # A rank's costs by operator; None is the whole step.
 Costs = dict[str | None, Cost]
+# By ends and transport: time, size, bandwidth, and perhaps waiting.
+LinkInfo = dict[str, dict[str, list[float | None]]]
+OperatorInfo = tuple[str, float | None, float | None, LinkInfo]
 
 
 def steps_by_rank(folder: Folder) -> dict[int, set[int]]:
@@ -82,6 +86,26 @@ def costs_by_rank(folder: Folder, step: int, *, with_operators: bool) -> dict[in
         means = link.bytes / link.steps, link.time_ns / link.steps
         of_sender[None].links.append(LinkCost(link.src, link.dst, link.transport, *means))
     return dict(ordered(costs.items(), itemgetter(0)))
+
+
+def figures_of(cost: Cost) -> tuple[float | None, float | None, LinkInfo]:
+    links: LinkInfo = {}
+    for link in cost.links:
+        waiting = [] if link.wait_ns is None else [ms(link.wait_ns)]
+        of_name = links.setdefault(link.name, {})
+        # Links to different unknown peers share a name.
+        key = link.transport if link.transport not in of_name else f"{link.transport} ({len(of_name) + 1})"
+        of_name[key] = [*link.figures, *waiting]
+    return ms(cost.transit_ns), ms(cost.wait_ns), links
+
+
+def operator_figures(costs: Costs, step: int) -> dict[str, OperatorInfo]:
+    return {name: (step_label(step), *figures_of(cost)) for name, cost in costs.items() if name is not None}
+
+
+def require_communication(folder: Folder) -> None:
+    if not steps_by_rank(folder):
+        raise NotRecordedError(f"This run has no {NO_LINKS}")
 
 
 def _reported(recording: Recording, step: int, ranks: dict[int, int] | None, with_operators: bool) -> Costs:

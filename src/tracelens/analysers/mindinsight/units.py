@@ -15,6 +15,14 @@ class Listing(NamedTuple):
     rows: list[dict[str, Any]]
 
 
+def device_key(rank: int) -> str:
+    return f"device{rank}"
+
+
+def step_label(step: int) -> str:
+    return NO_VALUE if step == MEAN else str(step)
+
+
 def ms(nanoseconds: float | None, decimals: int = 6) -> float | None:
     return None if nanoseconds is None else round(nanoseconds / 1e6, decimals)
 

@@ -7,8 +7,9 @@ from typing import cast
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
+from tracelens.api.mindinsight import ui_config
 from tracelens.api.mindinsight.errors import OLD_DATASET_PREFIX, PREFIX, Code, error_response, http_error_response
-from tracelens.api.mindinsight.profile import cluster, device
+from tracelens.api.mindinsight.profile import cluster, cluster_views, device
 from tracelens.api.mindinsight.training import explainer, jobs, lineage, summaries, tensors
 from tracelens.api.prefix import route_path
 
@@ -22,11 +23,10 @@ _ROUTERS = (
     explainer.router,
     device.router,
     cluster.router,
+    cluster_views.router,
+    ui_config.router,
 )
-_UNSUPPORTED = re.compile(
-    rf"{PREFIX}/(?:datavisual/(graphs|landscape)|(optimizer|debugger|conditionmgr)|profile/(parallel-strategy"
-    r"|marey-graph|communication-data|dynamic-shape-detail|msprof_timeline(?:_option)?))(?:/|$)"
-).match
+_UNSUPPORTED = re.compile(rf"{PREFIX}/(?:datavisual/(graphs|landscape)|(optimizer|debugger|conditionmgr))(?:/|$)").match
 
 
 def add_mindinsight_routes(app: FastAPI) -> None:

@@ -12,7 +12,13 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 from starlette.exceptions import HTTPException
 
-from tracelens.analysers.mindinsight.folders import FilterError, NoFolderError, NoStepError
+from tracelens.analysers.mindinsight.folders import (
+    FilterError,
+    IncompleteInfoError,
+    NoFolderError,
+    NoStepError,
+    NoStrategyError,
+)
 from tracelens.api.problems import RETRY_SOON
 from tracelens.model.errors import NotRecordedError, TraceLensError, UnreadableError
 from tracelens.model.queries import describe_invalid
@@ -47,6 +53,7 @@ class Code(StrEnum):
     NO_PROFILER_FOLDER = "50546083"
     NO_FILE = "50546084"
     UNREADABLE_FILE = "50546085"
+    INCOMPLETE_INFO = "50546086"
     NO_STEP = "50546102"
     NO_COLUMN = "50546180"
     DEVICE_ID = "50546182"
@@ -55,6 +62,7 @@ class Code(StrEnum):
     SORT_CONDITION = "50546185"
     FILTER_CONDITION = "50546186"
     NO_PIPELINE_OPERATOR = "50546188"
+    NO_STRATEGY = "5054618B"
 
 
 _CODE_OF_ERROR = {
@@ -62,6 +70,8 @@ _CODE_OF_ERROR = {
     UnreadableError: Code.UNREADABLE_FILE,
     NoFolderError: Code.NO_PROFILER_FOLDER,
     NoStepError: Code.NO_STEP,
+    NoStrategyError: Code.NO_STRATEGY,
+    IncompleteInfoError: Code.INCOMPLETE_INFO,
     FilterError: Code.FILTER_CONDITION,
 }
 

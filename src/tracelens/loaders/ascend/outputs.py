@@ -26,6 +26,7 @@ from tracelens.loaders.ascend.infer_rank import rank_around
 from tracelens.loaders.ascend.kernel_table import read_kernel_table, read_task_table
 from tracelens.loaders.ascend.missing_files import note_missing
 from tracelens.loaders.ascend.static_memory import add_static_memory, read_static_memory
+from tracelens.loaders.ascend.step_events import add_step_events
 from tracelens.loaders.ascend.step_table import read_step_summary, vendor_step_tables
 from tracelens.loaders.ascend.step_trace import is_json_table, read_step_trace
 from tracelens.loaders.ascend.timeline import read_timeline
@@ -123,6 +124,8 @@ class _Export:
         if not self._draft.tables and not self._iterations:
             return []
         drafts = by_device(self._draft, {item.device for item in self._iterations if item.device is not None})
+        if len(drafts) == 1:
+            add_step_events(self.files[Content.STEP_TIMELINE], *drafts.values())
         only = next(iter(self.identity.devices)) if len(self.identity.devices) == 1 else None
         return [_Device(only if device is None else device, draft, self) for device, draft in drafts.items()]
 

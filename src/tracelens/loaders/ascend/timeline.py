@@ -11,7 +11,8 @@ import pyarrow as pa
 from tracelens.loaders.base import LoadContext
 from tracelens.loaders.shared.timeline import report_damage, timeline_draft
 from tracelens.model.drafts import DEVICE, RecordingDraft
-from tracelens.model.tables import make_table
+from tracelens.model.schemas.mindinsight import TimelineLabelRow
+from tracelens.model.tables import make_table, tables_of
 from tracelens.readers.chrome.damage import Damages
 from tracelens.readers.chrome.merge import merge_ranges
 from tracelens.readers.chrome.ranges import range_jobs, scanned_ranges
@@ -47,6 +48,10 @@ def read_timeline(files: Sequence[RunFile], context: LoadContext) -> RecordingDr
     draft = timeline_draft(trace, on_ascend=True)
     devices = pa.array([match and int(match[1]) for match in named], pa.int64())
     draft.tables["lanes"] = make_table("lanes", draft.tables["lanes"]).append_column(DEVICE, devices)
+    label_rows = [
+        TimelineLabelRow(name=name, pid=pid, tid=tid, value=value) for (name, pid, tid), value in labels.items()
+    ]
+    draft.tables |= tables_of(label_rows)
     return draft
 
 

@@ -11,7 +11,7 @@ from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.model.rows import Row
 from tracelens.model.schemas.cluster import ReportedFlopsRow
-from tracelens.model.schemas.mindspore import UnitFlopsRow
+from tracelens.model.schemas.mindspore import DocumentRow, UnitFlopsRow
 from tracelens.readers.files import RunFile
 from tracelens.readers.lines import read_lines
 
@@ -61,13 +61,18 @@ def _read_operator_flops(file: RunFile, notices: NoticeLog) -> Iterator[Row]:
     keys = _LAYOUTS.get(header.count(","))
     if keys is None or "flops" not in header.lower():
         raise UnreadableError("The first line is not the header of a FLOPs table.")
+    titles = [title.strip() for title in header.split(",")]
+    as_written = []
     for line in lines:
         name, *cells = line.rsplit(",", len(keys))
         figures = list(map(_figure, cells))
         if len(figures) == len(keys) and all(0 <= figure <= _LARGEST for figure in figures):
+            as_written.append(dict(zip(titles, [name.strip(), *figures], strict=True)))
             yield from _rows(name.strip(), dict(zip(keys, figures, strict=True)))
         else:
             notices.add("invalid_row", "warning", "Lines that do not have the expected form were dropped.", file.name)
+    if as_written:
+        yield DocumentRow(name="flops_table", json=msgspec.json.encode(as_written).decode())
 
 
 def _figure(cell: str) -> float:

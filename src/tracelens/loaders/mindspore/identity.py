@@ -1,6 +1,7 @@
 """Which rank a device is, what it ran on, and which of the usual files it lacks."""
 
 from collections.abc import Collection, Mapping, Sequence
+from decimal import Decimal
 from typing import Annotated
 
 import msgspec
@@ -16,6 +17,8 @@ from tracelens.loaders.mindspore.files import (
     is_in_newer_folder,
     is_rank_table,
 )
+from tracelens.model.columns import UNKNOWN
+from tracelens.readers.decimals import scaled_integer
 from tracelens.readers.files import RunFile
 from tracelens.readers.small_json import read_json
 from tracelens.readers.text import read_text
@@ -41,13 +44,15 @@ _EXPECTED: dict[Target, dict[str, str]] = {
 }
 
 
-class _Info(msgspec.Struct):
+class Info(msgspec.Struct):
     context_mode: str | None = None
     rank_id: Count | str | None = None
     rank_size: Count | None = None
     parallel_mode: str | None = None
     stage_num: Count | None = None
     ms_version: str | None = None
+    # Microseconds by which this rank's clock is ahead.
+    diff_time: Decimal | None = None
 
 
 class _Card(msgspec.Struct):
@@ -75,17 +80,19 @@ def target_of(files: Mapping[str, RunFile]) -> Target | None:
     return "cpu" if any(role.startswith("cpu") and role != "cpu_use" for role in roles) else None
 
 
-def identify(device: Device, rank: int | None) -> None:
+def identify(device: Device, rank: int | None) -> Info:
     """`rank` is the one that the hosts' layout gives, if the device is in a cluster folder."""
     draft = device.draft
-    info = device.read("info", lambda file, _: read_json(file, _Info)) or _Info()
+    info = device.read("info", lambda file, _: read_json(file, Info)) or Info()
     recorded = str(info.rank_id)
     known = int(recorded) if recorded.isdecimal() and len(recorded) < 10 else None
     draft.rank = next(number for number in (known, rank, device.number) if number is not None)
     draft.world_size, stages, mode = info.rank_size, info.stage_num, None
     if "stage_times" in device.files and (name := STAGE_TIMES_NAME(device.files["stage_times"].path.name.lower())):
         draft.world_size, stages, mode = int(name["ranks"]), int(name["stages"]), name["mode"]
+    offset_ns = scaled_integer(str(info.diff_time), 3)
     facts = {
+        "clock_offset_ns": None if offset_ns in (0, UNKNOWN) else str(offset_ns),
         "mindspore_version": info.ms_version,
         "target": device.target,
         "device_id": str(device.number),
@@ -100,6 +107,7 @@ def identify(device: Device, rank: int | None) -> None:
         placement = {"stage": draft.rank // per_stage, "stages": stages}
         placement |= {"data_parallel": per_stage} if is_data_parallel else {}
         device.add("placement", {name: [value] for name, value in placement.items()})
+    return info
 
 
 def report_missing_files(device: Device) -> None:

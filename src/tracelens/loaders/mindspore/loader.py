@@ -10,7 +10,7 @@ from tracelens.readers.files import RunFile
 
 _PROFILER_FILES = (
     "(profiler_info|(aicore|aicpu)_intermediate|(cpu|gpu)_op|step_trace_raw|hccl_raw|minddata|framework_raw|flops"
-    "|memory_usage|pipeline_profiling|((ascend|gpu|cpu)_)?timeline_display)_.*"
+    "|parallel_strategy|memory_usage|pipeline_profiling|((ascend|gpu|cpu)_)?timeline_display)_.*"
 )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from tracelens.loaders.base import LoadContext, Source
 from tracelens.loaders.mindspore.device import Device
@@ -14,6 +15,7 @@ from tracelens.loaders.mindspore.operator_tables import add_operator_tables, rea
 from tracelens.loaders.mindspore.pipeline import add_input_pipeline
 from tracelens.loaders.mindspore.stage_times import add_stage_times, add_step_splits
 from tracelens.loaders.mindspore.step_trace import add_step_trace
+from tracelens.loaders.mindspore.strategy import add_strategy
 from tracelens.loaders.mindspore.timeline import add_timelines
 from tracelens.loaders.mindspore.work import add_device_work, stop_counting_spans
 from tracelens.loaders.shared.timeline import read_trace, timeline_draft
@@ -31,9 +33,10 @@ def read_profile(source: Source, context: LoadContext) -> Iterator[RecordingDraf
         own.scratch.mkdir(exist_ok=True)
         device = Device(place.number, files, own, target_of(files))
         device.draft.facts["folder"] = str(place.folder)
-        identify(device, ranks.get(place))
+        info = identify(device, ranks.get(place))
         report_missing_files(device)
         _read_device(device, elsewhere)
+        add_strategy(device, info)
         if device.draft.tables or "strategy" in files:
             yield device.draft
         if host := _read_host_timeline(device):
@@ -52,6 +55,7 @@ def _read_device(device: Device, counted_elsewhere: frozenset[str]) -> None:
     operators = read_operators(device)
     ai_cpu_calls = add_operator_tables(device, operators)
     add_timelines(device)
+    device.keep_document("dynamic_shapes", dict[str, Any])
     first_ns = add_step_trace(device)
     add_stage_times(device)
     if "kernels" in counted_elsewhere:

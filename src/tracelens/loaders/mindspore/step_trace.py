@@ -26,6 +26,12 @@ _PHASES = {
     "forward_backward_ns": ("fp_and_bp", "fp"),
     "tail_ns": ("tail",),
 }
+_POINTS = {
+    "start_ns": "start_point",
+    "end_ns": "end_point",
+    "forward_start_ns": "fp_point",
+    "backward_end_ns": "bp_point",
+}
 _MEAN = 0
 
 
@@ -61,6 +67,9 @@ def add_step_trace(device: Device) -> int:
     device.add("mean_step_phases", {name: nullable(values[~is_real]) for name, values in phases.items()})
     if is_real.any():
         device.draft.tables["step_marks"] = marks | {"duration_ns": phases["duration_ns"][is_real]}
+    points = {name: trace.column(header) for name, header in _POINTS.items()}
+    as_written = {name: nullable(values) for name, values in (points | phases).items()}
+    device.add("step_trace_points", {"step": nullable(trace.steps, _MEAN), **as_written})
     _add_segments(device, trace, np.where(is_real, first_ns, starts))
     device.keep_document("step_points", dict[str, str | None] | list[dict[str, str | None]])  # type: ignore[arg-type]
     return first_ns

@@ -10,11 +10,10 @@ import pyarrow as pa
 from tracelens.model.drafts import RecordingDraft, lanes_of, on_lanes, table_of
 from tracelens.model.tables import SCHEMAS
 from tracelens.model.units import TIME_LIMIT_NS
-from tracelens.model.vocabulary.places import is_step_trace_lane
+from tracelens.model.vocabulary.places import is_step_trace_lane, model_of_thread
 
 WHOLE_STEP = 2**32 - 1
 
-_MODEL = re.compile(r"Model ID: ?([0-9]{1,10})", re.IGNORECASE).search
 _PHASE = re.compile(r"(Iteration|FP_BP Time|Iteration Refresh) ([0-9]{1,18})|Reduce_([0-9]{1,18})_[0-9]+").fullmatch
 
 
@@ -38,8 +37,7 @@ def timeline_iterations(draft: RecordingDraft) -> list[Iteration]:
     found: dict[tuple[int | None, int], Iteration] = {}
     for span in spans.select(["lane", "name", "start_ns", "duration_ns"]).to_pylist():
         if phase := _PHASE(span["name"] or ""):
-            named = _MODEL(lanes[span["lane"]].thread)
-            model, step = graph_of(int(named[1]) if named else None), int(phase[2] or phase[3])
+            model, step = graph_of(model_of_thread(lanes[span["lane"]].thread)), int(phase[2] or phase[3])
             iteration = found.setdefault((model, step), Iteration(step, model))
             if phase[1] == "Iteration":
                 iteration.start_ns, iteration.duration_ns = span["start_ns"], span["duration_ns"]

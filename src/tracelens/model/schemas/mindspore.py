@@ -48,7 +48,7 @@ class UnitFlopsRow(Row, kw_only=True):
 
 
 class DocumentRow(Row, kw_only=True):
-    """A small file as it is: flops_summary, flops_scope, step_points or <target>_timeline_summary."""
+    """A small file as it is: flops_{summary,scope,table}, step_points, dynamic_shapes or <target>_timeline_summary."""
 
     table_name = "documents"
 

@@ -45,6 +45,9 @@ CPU_KERNELS_PROCESS = "CPU OP"
 is_npu_process = Names(r"^(Ascend Hardware|Task Scheduler)$")
 _is_only_ascends = Names(rf"^(HCCL|CANN|Overlap Analysis|Step Trace|{CPU_KERNELS_PROCESS})$")
 _is_calls_thread = Names(r"^(?i:Group .*Communication|Communication Kernel|Communication OP)")
+# The span of a whole iteration on a lane of the step trace.
+is_whole_iteration = Names(r"^Iteration [0-9]+$")
+_MODEL_THREAD = re.compile(r"Model ID: ?([0-9]{1,10})", re.IGNORECASE)
 _GROUP_THREAD = re.compile(r"Group (.+) Communication")
 _XLA_GPU = re.compile(r"/(?:device:)?GPU:([0-9]{1,9})", re.IGNORECASE)
 _is_xla_stream = Names(r" Stream #\d", r"/(stream:\d+|memcpy) ")
@@ -101,6 +104,16 @@ def is_ascend_lane(lane: Lane) -> bool:
 
 def is_step_trace_lane(lane: Lane) -> bool:
     return "Step Trace" in lane.process + lane.thread
+
+
+def model_of_thread(thread: str) -> int | None:
+    """The graph whose iterations a lane of the step trace shows."""
+    match = _MODEL_THREAD.search(thread)
+    return int(match[1]) if match else None
+
+
+def is_stream_lane(lane: Lane) -> bool:
+    return "Stream" in lane.thread
 
 
 def is_plane_lane(lane: Lane) -> bool:

@@ -27,6 +27,7 @@ const VIEWS = [
     () => import("./cluster.js"),
     (run) => has(run, "links", "collectives") || (run.overview.ranks.length > 1 && has(run, "steps")),
   ],
+  ["strategy", "Parallel strategy", () => import("./strategy.js"), (run) => has(run, "parallel-strategy")],
   ["input", "Input pipeline", () => import("./input.js"), (run) => has(run, "pipeline")],
   ["scalars", "Scalars", () => import("./scalars.js")],
   ["histograms", "Histograms", () => import("./histograms.js")],

@@ -13,7 +13,16 @@ from tracelens.analysers.mindinsight.folders import (
     Folder,
 )
 from tracelens.analysers.mindinsight.memory import peaks_of_ranks
-from tracelens.analysers.mindinsight.traffic import Cost, Costs, costs_by_rank, steps_by_rank
+from tracelens.analysers.mindinsight.traffic import (
+    Costs,
+    LinkInfo,
+    OperatorInfo,
+    costs_by_rank,
+    figures_of,
+    operator_figures,
+    require_communication,
+    steps_by_rank,
+)
 from tracelens.analysers.mindinsight.units import MEAN, ms
 from tracelens.api.mindinsight.errors import Code, refused_as
 from tracelens.api.mindinsight.profile.folders import ByProfile, ByTrainId, profile_router, serve
@@ -22,8 +31,6 @@ from tracelens.api.mindinsight.profile.search import Search, StepId
 router = profile_router()
 
 RankText = Annotated[StrictStr, Field(pattern=r"^[0-9]{0,15}$")]
-LinkInfo = dict[str, dict[str, list[float | None]]]
-OperatorInfo = tuple[str, float | None, float | None, LinkInfo]
 
 _LINK_COLUMNS = ("src_dst", "link_type", "communication_cost", "communication_size", "band_width")
 _COST_COLUMNS = ("rank_id", "communication_cost", "wait_cost")
@@ -100,8 +107,8 @@ class ClusterSteps(BaseModel):
 
 
 def devices(folder: Folder) -> Devices:
-    """The ranks that have any data."""
-    return Devices(device_list=list(map(str, folder.run.ranks)), profiler_mode=folder.fact("mode"))
+    """The ranks that have any data, or a profiler_info_N.json."""
+    return Devices(device_list=list(map(str, sorted(folder.run.ranks))), profiler_mode=folder.fact("mode"))
 
 
 def profile_info(folder: Folder) -> ProfileInfo:
@@ -153,6 +160,7 @@ def _steps(folder: Folder, search: StepSearch) -> ClusterSteps:
 
 
 def _links(folder: Folder, search: LinkSearch) -> ClusterLinks:
+    require_communication(folder)
     wanted = search.filter_condition
     rows = [
         (link.name, link.transport, *link.figures)
@@ -167,6 +175,7 @@ def _links(folder: Folder, search: LinkSearch) -> ClusterLinks:
 
 
 def _communication(folder: Folder, search: CommunicationSearch) -> ClusterCommunication:
+    require_communication(folder)
     step = search.filter_condition.step_id
     ranks = [
         (rank, costs) for rank, costs in costs_by_rank(folder, step, with_operators=True).items() if rank is not None
@@ -176,27 +185,9 @@ def _communication(folder: Folder, search: CommunicationSearch) -> ClusterCommun
         rank, costs = item
         return {"rank_id": rank, "communication_cost": costs[None].transit_ns, "wait_cost": costs[None].wait_ns}[name]
 
-    label = "-" if step == MEAN else str(step)
     communication = [
-        RankCommunication(
-            rank_id=rank,
-            communication_info=(
-                *_figures(costs[None]),
-                {name: (label, *_figures(cost)) for name, cost in costs.items() if name is not None},
-            ),
-        )
+        RankCommunication(rank_id=rank, communication_info=(*figures_of(costs[None]), operator_figures(costs, step)))
         for rank, costs in search.page(ranks, _COST_COLUMNS, value_of)
     ]
     steps = max(map(len, steps_by_rank(folder).values()), default=0)
     return ClusterCommunication(communication=communication, size=len(ranks), total_step_num=steps)
-
-
-def _figures(cost: Cost) -> tuple[float | None, float | None, LinkInfo]:
-    links: LinkInfo = {}
-    for link in cost.links:
-        waiting = [] if link.wait_ns is None else [ms(link.wait_ns)]
-        of_name = links.setdefault(link.name, {})
-        # Links to different unknown peers share a name.
-        key = link.transport if link.transport not in of_name else f"{link.transport} ({len(of_name) + 1})"
-        of_name[key] = [*link.figures, *waiting]
-    return ms(cost.transit_ns), ms(cost.wait_ns), links

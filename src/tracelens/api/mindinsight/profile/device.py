@@ -1,19 +1,28 @@
 """The routes about one device."""
 
-from collections.abc import Iterator
-from itertools import islice
 from typing import Annotated, Literal
 
 from fastapi import Query, Response
-from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, JsonValue
 
 from tracelens.analysers.mindinsight import advice, cpu_use, flops, memory, pipeline, queues, step_trace, timeline
+from tracelens.analysers.mindinsight.dynamic_shapes import DYNAMIC_TABLES, as_written, dynamic_step
+from tracelens.analysers.mindinsight.folders import Folder
 from tracelens.analysers.mindinsight.operators import TABLES, operator_table
 from tracelens.analysers.mindinsight.units import MEAN
+from tracelens.api.dependencies import CurrentService, ScannedWorkspace
 from tracelens.api.mindinsight.errors import Code, MindInsightError, refused_as
-from tracelens.api.mindinsight.profile.folders import ByDir, ByProfile, ByTrainId, DeviceId, profile_router, serve
-from tracelens.api.mindinsight.profile.search import DeviceBody, StepId, Table, TableSearch
+from tracelens.api.mindinsight.profile.folders import (
+    ByDir,
+    ByProfile,
+    ByTrainId,
+    DeviceId,
+    by_dir,
+    profile_router,
+    serve,
+    streamed_array,
+)
+from tracelens.api.mindinsight.profile.search import NAME_FILTER, STEP_FILTER, DeviceBody, StepId, Table, TableSearch
 
 router = profile_router()
 
@@ -21,7 +30,7 @@ DeviceType = Annotated[Literal["ascend", "gpu", "cpu"], Query(description="Which
 OnlyAscend = Literal["ascend"]
 QueueName = Annotated[queues.QueueName, Query(alias="type", description="On the device, or on the host.")]
 
-_EVENTS_PER_CHUNK = 2000
+_TABLE_NAMES = (*TABLES, *DYNAMIC_TABLES)
 _OPERATOR_ALIASES = {"op_type": "kernel_type", "percent": "total_percent", "total_percent": "percent"}
 # The columns of aicore_detail that a flag can hide.
 _FLAG_OF_COLUMN = {"op_name": "is_display_full_op_name", "op_info": "is_display_detail"}
@@ -29,8 +38,24 @@ _FLAG_OF_COLUMN = {"op_name": "is_display_full_op_name", "op_info": "is_display_
 
 class OperatorSearch(TableSearch):
     op_type: Annotated[str, refused_as(Code.OP_TYPE, "op_type")] = Field(
-        default="", description=f"Required: {', '.join(TABLES)}."
+        default="", description=f"Required: {', '.join(_TABLE_NAMES)}."
     )
+
+
+class DynamicSearch(OperatorSearch):
+    dir: str = Field(default="", description="Required. The run, such as ./name.")
+    device_type: Literal["ascend", "gpu"] = "ascend"
+    step: int = Field(default=MEAN, alias="type", description="The step of the step trace; 0 is the mean step.")
+
+
+class OperatorTable(Table):
+    all_type: list[str] = Field(default=[], description="With dynamic shapes: the names in the chosen step.")
+    filter_type: dict[str, list[float]] = Field(default={}, description="And the chosen names' means in every step.")
+
+
+class DynamicShapes(BaseModel):
+    dynamic_info: OperatorTable
+    graph_info: step_trace.DynamicStepGraph
 
 
 class StepRange(BaseModel):
@@ -56,7 +81,7 @@ async def timeline_events(
 ) -> Response:
     """Every event, in Chrome's trace format. The answer is streamed."""
     events = await named.ask(timeline.events, device_id, device_type, scope_name_num)
-    return StreamingResponse(_as_array(events), media_type="application/json")
+    return streamed_array(events)
 
 
 @router.get("/timeline-summary", operation_id="mindinsight_timeline_summary", response_model=timeline.TimelineCounts)
@@ -121,11 +146,13 @@ async def training_trace_times(
     return await named.answer(step_trace.phase_times, device_id, phase)
 
 
-@router.post("/ops/search", operation_id="mindinsight_search_operators", response_model=Table)
+@router.post("/ops/search", operation_id="mindinsight_search_operators", response_model=OperatorTable)
 async def search_operators(named: ByProfile, search: OperatorSearch | None = None) -> Response:
     """One of the tables of operators and their types. Shares are computed from the times."""
-    if search is None or search.op_type not in TABLES:
-        raise MindInsightError(Code.OP_TYPE, f"op_type: the body needs one of {', '.join(TABLES)}.")
+    if search is None or search.op_type not in _TABLE_NAMES:
+        raise MindInsightError(Code.OP_TYPE, f"op_type: the body needs one of {', '.join(_TABLE_NAMES)}.")
+    if search.op_type in DYNAMIC_TABLES:
+        return await named.answer(_dynamic_table, search)
     flags = _FLAG_OF_COLUMN if search.op_type == "aicore_detail" else {}
     hidden = [column for column, flag in flags.items() if not search.flag(flag, True)]
     return await named.answer(
@@ -179,10 +206,30 @@ async def cpu_utilization_summary(named: ByProfile, search: CpuSearch | None = N
     return await named.answer(cpu_use.cpu_utilisation, asked.rank, steps.start_step, steps.end_step)
 
 
-def _as_array(events: Iterator[bytes]) -> Iterator[bytes]:
-    yield b"["
-    separator = b""
-    while chunk := list(islice(events, _EVENTS_PER_CHUNK)):
-        yield separator + b",".join(chunk)
-        separator = b","
-    yield b"]"
+@router.post(
+    "/dynamic-shape-detail",
+    operation_id="mindinsight_dynamic_shapes",
+    response_model=DynamicShapes | dict[str, JsonValue],
+)
+async def dynamic_shape_detail(
+    workspace: ScannedWorkspace, service: CurrentService, search: DynamicSearch | None = None
+) -> Response:
+    """For a GPU, one step's operators or kernels, with the step trace. For Ascend, the file as it is."""
+    asked = search or DynamicSearch()
+    named = await by_dir(workspace, service, asked.dir)
+    if asked.device_type == "ascend":
+        return await named.answer(as_written, asked.rank)
+    if asked.op_type not in DYNAMIC_TABLES:
+        raise MindInsightError(Code.OP_TYPE, f"op_type: the body needs one of {', '.join(DYNAMIC_TABLES)}.")
+    return await named.answer(
+        lambda folder: DynamicShapes(
+            dynamic_info=_dynamic_table(folder, asked),
+            graph_info=step_trace.dynamic_step_graph(folder, asked.rank, asked.step),
+        )
+    )
+
+
+def _dynamic_table(folder: Folder, search: OperatorSearch) -> OperatorTable:
+    step, *_ = search.listed(STEP_FILTER) or ["1"]
+    found = dynamic_step(folder, search.rank, search.op_type, step, search.listed(NAME_FILTER))
+    return OperatorTable(**dict(search.table(found.calls, (), {})), all_type=found.names, filter_type=found.means)

@@ -1,11 +1,13 @@
 """MindInsight's three ways to name a profiler folder, and routes that answer from one."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Annotated, Any, TypeVar, TypeVarTuple, get_type_hints
 
 from fastapi import APIRouter, Depends, Query, Response
+from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 
 from tracelens.analysers.mindinsight.folders import (
@@ -22,6 +24,7 @@ Answer = TypeVar("Answer")
 Details = TypeVarTuple("Details")
 DeviceId = Annotated[int, Query(ge=0, lt=2**53, description="The rank.")]
 
+_ITEMS_PER_CHUNK = 2000
 _ANY = TypeAdapter[Any](Any)
 
 
@@ -69,6 +72,20 @@ def serve(router: APIRouter, path: str, operation_id: str, naming: object, quest
     route(endpoint)
 
 
+def streamed_array(items: Iterator[bytes]) -> Response:
+    """A JSON array of items that are JSON already."""
+
+    def chunks() -> Iterator[bytes]:
+        yield b"["
+        separator = b""
+        while chunk := list(islice(items, _ITEMS_PER_CHUNK)):
+            yield separator + b",".join(chunk)
+            separator = b","
+        yield b"]"
+
+    return StreamingResponse(chunks(), media_type="application/json")
+
+
 async def _by_profile(
     workspace: ScannedWorkspace,
     service: CurrentService,
@@ -80,7 +97,7 @@ async def _by_profile(
     return NamedFolder(run, name if run.name == relative_name(train_id) else None, service.load_timeout_s)
 
 
-async def _by_dir(
+async def by_dir(
     workspace: ScannedWorkspace,
     service: CurrentService,
     given: Annotated[str, Query(alias="dir", description="Required. The run, such as ./name.")] = "",
@@ -95,11 +112,11 @@ async def _by_train_id(
     service: CurrentService,
     train_id: Annotated[str, Query(description="Required. The run, such as ./name.")] = "",
 ) -> NamedFolder:
-    return await _by_dir(workspace, service, _given(train_id, "train_id", Code.PROFILER_PARAMETER))
+    return await by_dir(workspace, service, _given(train_id, "train_id", Code.PROFILER_PARAMETER))
 
 
 ByProfile = Annotated[NamedFolder, Depends(_by_profile)]
-ByDir = Annotated[NamedFolder, Depends(_by_dir)]
+ByDir = Annotated[NamedFolder, Depends(by_dir)]
 ByTrainId = Annotated[NamedFolder, Depends(_by_train_id)]
 
 

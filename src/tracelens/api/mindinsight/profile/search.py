@@ -11,6 +11,8 @@ from tracelens.api.mindinsight.errors import Code, MindInsightError, refused_as
 from tracelens.model.queries import Order
 
 Item = TypeVar("Item")
+# Of the tables of dynamic shapes. The misspelling is MindInsight's.
+STEP_FILTER, NAME_FILTER = "step_filter", "dispaly_op_type"
 StepId = Annotated[StrictInt, Field(ge=0, lt=2**53)]
 
 
@@ -95,10 +97,10 @@ class Table(BaseModel):
 
 
 class TableSearch(Search, DeviceBody):
-    """Keys of `filter_condition` that begin with `is_display_` are flags; the others are columns."""
+    """Keys of `filter_condition` are columns, but for the flags `is_display_*` and the lists of dynamic shapes."""
 
     filter_condition: Annotated[
-        dict[str, ColumnCondition | StrictBool], refused_as(Code.FILTER_CONDITION, "filter_condition")
+        dict[str, ColumnCondition | StrictBool | list[StrictStr]], refused_as(Code.FILTER_CONDITION, "filter_condition")
     ] = {}
     group_condition: Annotated[BoundedGroupCondition | None, refused_as(Code.GROUP_CONDITION, "group_condition")] = None
 
@@ -108,6 +110,12 @@ class TableSearch(Search, DeviceBody):
             raise MindInsightError(Code.FILTER_CONDITION, f"filter_condition.{name} must be true or false.")
         return value
 
+    def listed(self, name: str) -> list[str] | None:
+        value = self.filter_condition.get(name)
+        if value is not None and not isinstance(value, list):
+            raise MindInsightError(Code.FILTER_CONDITION, f"filter_condition.{name} must be a list of texts.")
+        return value
+
     def table(self, listing: Listing, hidden: Sequence[str], aliases: Mapping[str, str]) -> Table:
         """Hidden columns, and the other names in `aliases`, can still be filtered and sorted by."""
         columns, rows = listing
@@ -115,9 +123,9 @@ class TableSearch(Search, DeviceBody):
             alias: name for alias, name in aliases.items() if alias not in columns and name in columns
         }
         for name, condition in self.filter_condition.items():
-            if not name.startswith("is_display_"):
+            if not name.startswith("is_display_") and name not in (STEP_FILTER, NAME_FILTER):
                 _check_column(name, list(keys), Code.FILTER_CONDITION)
-                if isinstance(condition, bool):
+                if not isinstance(condition, ColumnCondition):
                     message = f"filter_condition.{name} needs in, not_in or partial_match_str_in."
                     raise MindInsightError(Code.FILTER_CONDITION, message)
                 holds = condition.test()
