@@ -211,6 +211,17 @@ def test_explanations_lay_maps_over_the_pictures(visitor):
     assert [row[0] for row in visitor.rows("Scores of the explainers")] == ["Gradient", "GradCAM"]
 
 
+def test_watchpoints_list_their_hits_and_lead_to_the_values(visitor):
+    page = visitor.open("runs/synthetic-dump-overflow/watchpoints")
+    assert visitor.rows("Hits, in order of execution")[0][::2][:2] == ["Default/softmax/Exp-op6", "tensor_overflow"]
+    page.get_by_label("Watch", exact=True).fill("tensor_too_large,max_gt=8,operator=Muls; weight_overflow")
+    page.keyboard.press("Enter")
+    assert [row[1:3] for row in visitor.rows("Watchpoints")] == [["2", "3"], ["0", "0"]]
+    expect(visitor.panel("Watchpoints")).to_contain_text("weight_overflow was checked on no tensor.")
+    page.get_by_role("link", name="Default/head/Muls-op5").first.click()
+    expect(visitor.panel("Values")).to_contain_text("output 0, rank 0, iteration 1")
+
+
 def test_dumps_name_the_first_bad_operator(visitor):
     page = visitor.open("runs/synthetic-dump-overflow")
     page.get_by_role("link", name="See the dump").first.click()

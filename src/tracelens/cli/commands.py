@@ -18,6 +18,7 @@ _SUMMARIES = {
     "export": "Write a run's tables as Parquet or CSV, or all its ranks as one Chrome trace.",
     "convert": "Convert Ascend dump files to .npy or .bin.",
     "diff": "Find where two dumps, or two tensor files, part.",
+    "check": "Hold watchpoints against a dump: overflows, values out of range, weights that do not learn.",
     "msprof": "Run the vendor's msprof on raw Ascend profiles.",
 }
 

@@ -11,9 +11,7 @@ from tracelens.analysers.dumps.catalog import DumpTensor, catalog_of
 from tracelens.analysers.tensors.histogram import BinsQuery, TensorHistogram, tensor_histogram
 from tracelens.analysers.tensors.slicing import TensorSlice, tensor_slice
 from tracelens.analysers.tensors.statistics import TensorStatistics, tensor_statistics
-from tracelens.model.columns import where_text
 from tracelens.model.queries import Index, Page, PageQuery, Query, SearchText
-from tracelens.model.schemas.dumps import comparable_name
 from tracelens.model.tensors import Dims
 from tracelens.store.reader import RunData
 
@@ -35,14 +33,7 @@ def dumps(run: RunData, query: DumpsQuery) -> Page[DumpTensor]:
     """The dumped tensors in order of execution, an operator's inputs before its outputs. No values are read."""
     catalog = catalog_of(run)
     chosen = catalog.where(**query.model_dump(exclude={"limit", "offset", "operator"}))
-    if wanted := comparable_name(query.operator).casefold():
-        chosen &= np.logical_or.reduce(
-            [
-                where_text(catalog.table[column], lambda text: wanted in comparable_name(text).casefold())
-                for column in ("op_name", "op_type")
-            ]
-        )
-    rows = np.flatnonzero(chosen)
+    rows = np.flatnonzero(chosen & catalog.mentioning(query.operator))
     return Page[DumpTensor](items=[catalog.tensor(row) for row in rows[query.rows].tolist()], total=len(rows))
 
 

@@ -15,6 +15,7 @@ from tracelens.model.columns import Ints, Mask, ints, where_text
 from tracelens.model.errors import NotFoundError, NotRecordedError, UnreadableError
 from tracelens.model.notices import Notice
 from tracelens.model.payloads import Payload, Payloads
+from tracelens.model.schemas.dumps import comparable_name
 from tracelens.model.tables import with_all_columns
 from tracelens.model.tensors import Number, Tensor
 from tracelens.store.reader import RunData
@@ -124,6 +125,15 @@ class Catalog:
             elif value is not None:
                 chosen &= pc.equal(self.table[column], value).fill_null(False).to_numpy()
         return chosen
+
+    def mentioning(self, part: str) -> Mask:
+        """The rows whose operator has this in its name or its type, in any case."""
+        wanted = comparable_name(part).casefold()
+        in_name, in_type = (
+            where_text(self.table[column], lambda text: wanted in comparable_name(text).casefold())
+            for column in ("op_name", "op_type")
+        )
+        return in_name | in_type
 
     @cached_property
     def is_unreadable(self) -> Mask:

@@ -38,16 +38,24 @@ class OverflowsQuery(PageQuery):
 @analyser("dumps/overflows", needs=("dump_overflows",))
 def dump_overflows(run: RunData, query: OverflowsQuery) -> Page[Overflow]:
     """The device's overflow records, earliest first, each with the operator that it names."""
-    catalog = catalog_of(run)
+    catalog, records = catalog_of(run), _records(run, query.rank, query.iteration)
+    items = [_overflow(catalog, rank, row) for rank, row in query.page_of(records)]
+    return Page[Overflow](items=items, total=len(records))
+
+
+def overflows_of(run: RunData, rank: int | None, iteration: int | None) -> list[Overflow]:
+    return [_overflow(catalog_of(run), *record) for record in _records(run, rank, iteration)]
+
+
+def _records(run: RunData, rank: int | None, iteration: int | None) -> list[tuple[int, DumpOverflowRow]]:
     records = [
         (recording.rank, row)
         for recording in run.recordings
         for row in recording.rows_as(DumpOverflowRow)
-        if query.rank in (None, recording.rank) and query.iteration in (None, row.iteration)
+        if rank in (None, recording.rank) and iteration in (None, row.iteration)
     ]
     by_time = ordered(records, lambda record: record[1].time_ns)
-    page = query.page_of(ordered(by_time, lambda record: record[1].iteration))
-    return Page[Overflow](items=[_overflow(catalog, rank, row) for rank, row in page], total=len(records))
+    return ordered(by_time, lambda record: record[1].iteration)
 
 
 def _overflow(catalog: Catalog, rank: int, row: DumpOverflowRow) -> Overflow:

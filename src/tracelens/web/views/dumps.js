@@ -42,7 +42,7 @@ const opener = (label, id, otherId) =>
   action(label, () => setParameters({ tensor: id, other: otherId, dims: null, show: "Values" }), id);
 
 /** @type {(place: Place) => string} */
-const placeText = ({ op_type: type, direction, slot, rank, iteration }) =>
+export const placeText = ({ op_type: type, direction, slot, rank, iteration }) =>
   [type, `${direction} ${slot}`, `rank ${rank}`, iteration != null && `iteration ${iteration}`]
     .filter(Boolean)
     .join(", ");
@@ -52,7 +52,7 @@ const culprit = (label, name, place, detail) =>
   h("div", {}, h("p", { class: "verdict" }, badge(label, "error"), " ", name), note(`${placeText(place)}. ${detail}`));
 
 /** @type {(answer: {caveats: string[]}) => Child} */
-const caveatsOf = ({ caveats }) => caveats.map((caveat) => h("p", {}, badge("caution", "warning"), " ", caveat));
+export const caveatsOf = ({ caveats }) => caveats.map((caveat) => h("p", {}, badge("caution", "warning"), " ", caveat));
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function firstNonFinite(scope, run) {
@@ -129,7 +129,7 @@ async function viewer(scope, run) {
     }
     const query = { id, dims: chosenDims(scope) };
     if (!other) return sliceView(await scope.analyse(run, "dumps/slice", query));
-    const against = { other_id: other, other_run: scope.text("reference"), tolerance: scope.number("tolerance") };
+    const against = { other_id: other, other_run: scope.text("reference") || undefined, tolerance: scope.number("tolerance") };
     return sliceView(await scope.analyse(run, "dumps/diff", { ...query, ...against }));
   });
   const controls = [
@@ -145,7 +145,8 @@ async function viewer(scope, run) {
     ],
     h("button", { onclick: () => choose({ tensor: null, other: null, dims: null, show: null }) }, "Close"),
   ];
-  const title = `${tensor.op_name} (${placeText(tensor)})${other ? ", minus the reference" : ""}`;
+  const subtracted = scope.text("reference") ? "the reference" : "its earlier value";
+  const title = `${tensor.op_name} (${placeText(tensor)})${other ? `, minus ${subtracted}` : ""}`;
   return panel(
     "Values",
     controls,

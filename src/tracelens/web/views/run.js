@@ -38,6 +38,7 @@ const VIEWS = [
   ["lineage", "Lineage", () => import("./run_lineage.js")],
   ["explanations", "Explanations", () => import("./explanations.js")],
   ["dumps", "Dumps", () => import("./dumps.js")],
+  ["watchpoints", "Watchpoints", () => import("./watchpoints.js")],
 ];
 
 /** @type {(scope: Scope, runId: string, wanted?: string) => Child} */

@@ -1,0 +1,1 @@
+"""Conditions on dumped tensors, and the tensors that meet them."""
