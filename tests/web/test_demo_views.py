@@ -213,7 +213,7 @@ def test_explanations_lay_maps_over_the_pictures(visitor):
 
 def test_watchpoints_list_their_hits_and_lead_to_the_values(visitor):
     page = visitor.open("runs/synthetic-dump-overflow/watchpoints")
-    assert visitor.rows("Hits, in order of execution")[0][::2][:2] == ["Default/softmax/Exp-op6", "tensor_overflow"]
+    assert visitor.rows("Hits, in order of execution")[2][::2] == ["Default/softmax/Exp-op6", "tensor_overflow"]
     page.get_by_label("Watch", exact=True).fill("tensor_too_large,max_gt=8,operator=Muls; weight_overflow")
     page.keyboard.press("Enter")
     assert [row[1:3] for row in visitor.rows("Watchpoints")] == [["2", "3"], ["0", "0"]]

@@ -214,7 +214,7 @@ def _overflow_hit(number: int, record: Overflow) -> Hit:
         tensor=record.tensors[-1] if record.tensors else None,
         previous=None,
         breaches=[],
-        detail=f"{record.unit} overflowed in task {record.task_id}, as {record.file} records.",
+        detail=f"The device's unit {record.unit} overflowed in task {record.task_id}.",
     )
 
 

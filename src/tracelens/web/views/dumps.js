@@ -129,7 +129,11 @@ async function viewer(scope, run) {
     }
     const query = { id, dims: chosenDims(scope) };
     if (!other) return sliceView(await scope.analyse(run, "dumps/slice", query));
-    const against = { other_id: other, other_run: scope.text("reference") || undefined, tolerance: scope.number("tolerance") };
+    const against = {
+      other_id: other,
+      other_run: scope.text("reference") || undefined,
+      tolerance: scope.number("tolerance"),
+    };
     return sliceView(await scope.analyse(run, "dumps/diff", { ...query, ...against }));
   });
   const controls = [

@@ -4,10 +4,27 @@ import { choose, runLink } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { count, counted, UNKNOWN } from "../core/format.js";
 import { textBox } from "../ui/controls.js";
-import { action, badge, link, note, panel } from "../ui/parts.js";
+import { action, badge, facts, link, note, panel } from "../ui/parts.js";
 import { pagedTable, paging, table } from "../ui/table.js";
 import { caveatsOf, placeText } from "./dumps.js";
 
+/** @type {[string, string][]} */
+const CONDITIONS = [
+  ["tensor_overflow, weight_overflow, gradient_exploding", "Any NaN or infinity"],
+  ["operator_overflow", "An overflow that the device recorded"],
+  ["tensor_too_large, weight_too_large, gradient_too_large", "abs_mean_gt, max_gt, min_gt, mean_gt"],
+  ["tensor_too_small, weight_too_small, gradient_vanishing", "abs_mean_lt, max_lt, min_lt, mean_lt"],
+  ["tensor_all_zero", "zero_percentage_ge"],
+  ["weight_initialization", "zero_percentage_ge, max_gt, min_lt"],
+  [
+    "tensor_range, activation_range",
+    "range_start_inclusive, range_end_inclusive, range_percentage_lt or _gt; max_min_lt or _gt",
+  ],
+  ["weight_not_changed", "rtol, atol"],
+  ["weight_change_too_large", "abs_mean_update_ratio_gt"],
+  ["weight_change_too_small", "abs_mean_update_ratio_lt"],
+  ["To narrow any of them", "operator, op_type, slot, rank, iteration"],
+];
 const REASONS = {
   nan: "with NaN",
   inf: "with an infinity",
@@ -23,15 +40,14 @@ export function view(scope, run) {
   const help = note(
     "Write a condition and its limits, such as ",
     h("code", {}, "tensor_too_large,max_gt=100,operator=conv"),
-    ". Put a semicolon between two. The conditions are tensor_, weight_ and operator_overflow; tensor_, weight_ and ",
-    "gradient_too_large; tensor_ and weight_too_small; gradient_exploding and _vanishing; tensor_all_zero; tensor_ and ",
-    "activation_range; weight_initialization, _not_changed, _change_too_large and _change_too_small.",
+    ". Put a semicolon between two.",
   );
   return [
     panel(
       "Watchpoints",
       box,
       help,
+      h("details", {}, h("summary", {}, "The conditions"), facts(CONDITIONS)),
       scope.live((scope) => outcomes(scope, run)),
     ),
     scope.live((scope) => hits(scope, run)),
