@@ -4,7 +4,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-SCRIPTS = ("traces", "service", "cluster", "diagnosis", "real_diagnosis", "op_summary", "scalars", "dumps", "upload")
+SCRIPTS = (
+    "traces",
+    "service",
+    "sql",
+    "cluster",
+    "diagnosis",
+    "real_diagnosis",
+    "op_summary",
+    "scalars",
+    "dumps",
+    "upload",
+)
 
 
 def main() -> None:

@@ -106,6 +106,23 @@ async def test_different_questions_at_once_get_the_answers_that_they_get_alone(c
     assert [answer.text for answer in together] == [answer.text for answer in alone] * 3
 
 
+async def test_queries_take_turns_and_hold_up_no_other_request(connect, workers):
+    workers.gate.set()
+    endless = {
+        "sql": "SELECT max(hash(a.range + b.range)) FROM range(10000000) a, range(10000000) b",
+        "time_limit_s": 2,
+    }
+    async with connect(load_timeout_s=1) as http:
+        while not (await http.get("/api/v1/runs/job/report")).is_success:
+            pass
+        queries = [asyncio.create_task(http.post("/api/v1/runs/job/query", json=endless)) for _ in range(3)]
+        (refused,), running = await asyncio.wait(queries, return_when=asyncio.FIRST_COMPLETED)
+        assert refused.result().status_code == 503
+        assert (await http.get("/healthz")).is_success
+        assert not any(task.done() for task in running)
+        assert [answer.json()["code"] for answer in await asyncio.gather(*running)] == ["sql_stopped"] * 2
+
+
 async def test_labels_set_at_once_are_all_kept(connect):
     labels = {f"key{number}": str(number) for number in range(12)}
     async with connect() as http:

@@ -41,12 +41,19 @@ LISTS = {
 }
 OTHER_VALUES = {
     "name": ["main"],
+    "sql": ["SELECT * FROM spans LIMIT 3"],
     "plugin_name": ["scalar", "image"],
     "type": ["get_next", "device_queue", "tail"],
     **{name: [0, 1] for name in ("op_id", "graph_id", "node_id")},
 }
 # Members without which these routes refuse every body.
-BODIES = {"/saliency": "train_id", "/hoc": "train_id", "/ops/search": "op_type", "/baselines/{name}": "run"}
+BODIES = {
+    "/saliency": "train_id",
+    "/hoc": "train_id",
+    "/ops/search": "op_type",
+    "/baselines/{name}": "run",
+    "/query": "sql",
+}
 ARCHIVE, NUMBERS = gate.tar(gate.steady()), itertools.count()
 HIDDEN_CRASH = re.compile(rb'"code":"(rule_failed|loader_failed|worker_crashed)"')
 

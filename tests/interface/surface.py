@@ -20,7 +20,7 @@ NAMES = Path(__file__).with_name("names.txt")
 # What the routes need of the facade is not promised to notebooks.
 PROMISED = {
     "Workspace": {"close", "watch", "runs", "run"},
-    "Run": {"info", "load", "report", "analyse", "table", "compare", "export", "annotate", "annotation"},
+    "Run": {"info", "load", "report", "analyse", "table", "compare", "export", "annotate", "annotation", "query"},
 }
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "maxLength", "maxItems", "pattern")
 

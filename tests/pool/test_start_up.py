@@ -15,7 +15,7 @@ from tracelens.pool.workers import WorkerProcesses
     ("arguments", "needed", "spared"),
     [
         (["--help"], "typer", {"numpy", "pyarrow", "pydantic"}),
-        (["report", ".", "--format", "json"], "pyarrow", {"fastapi", "httpx", "rich", "PIL"}),
+        (["report", ".", "--format", "json"], "pyarrow", {"fastapi", "httpx", "rich", "PIL", "duckdb"}),
     ],
 )
 def test_a_command_imports_only_the_libraries_it_needs(tmp_path, arguments, needed, spared):

@@ -4,15 +4,14 @@ import io
 import json
 import zipfile
 from decimal import Decimal
-from types import SimpleNamespace
-from unittest.mock import Mock
 
-import pyarrow as pa
 import pyarrow.parquet as parquet
 import pytest
 
 from commands import cli
 from samples.gate import job, post, steady, write
+from samples.tables import run_of
+from tracelens.analysers.views import views_of
 from tracelens.model.errors import NotFoundError, ParameterError
 from tracelens.tasks.export.tables import write_csv
 
@@ -55,21 +54,15 @@ def test_csv_cells_that_would_be_formulas_stay_text(tmp_path, open_run):
     assert names == {*(f"'{name}" for name in formulas), *plain, "ProfilerStep#0"}
 
 
-def test_a_plug_ins_table_may_have_any_columns_and_belong_to_no_rank():
-    def recording(rank, /, **columns):
-        info = SimpleNamespace(source=f"{rank}.own")
-        return Mock(rank=rank, info=info, has=lambda name: True, table=lambda name: pa.table(columns))
-
-    ranks = {
-        0: [recording(0, rank=[-1], kind=["=x"], shape=[[1, 2]])],
-        1: [recording(1, rank=[0.5], **{"=raw": [b"\xff"]})],
-    }
-    sink = io.BytesIO()
-    write_csv(SimpleNamespace(ranks={0: ranks[0]}, recordings=[*ranks[0], *ranks[1]]), "own", sink)
+def test_a_plug_ins_table_may_have_any_columns_and_belong_to_no_rank(tmp_path):
+    first, second = {"rank": [-1], "kind": ["=x"], "shape": [[1, 2]]}, {"rank": [0.5], "=raw": [b"\xff"]}
+    run = run_of(tmp_path, {0: {"own": first}, 1: {"own": second}})
+    del run.ranks[1]
+    write_csv(views_of(run)["own"], sink := io.BytesIO())
     assert list(csv.reader(io.StringIO(sink.getvalue().decode()))) == [
         ["_rank", "recording", "source", "rank", "kind", "shape", "'=raw"],
-        ["0", "0", "0.own", "-1", "'=x", "[1, 2]", ""],
-        ["", "", "1.own", "0.5", "", "", "ff"],
+        ["0", "0", "0", "-1", "'=x", "[1, 2]", ""],
+        ["", "", "1", "0.5", "", "", "ff"],
     ]
 
 

@@ -50,6 +50,7 @@ def test_a_finding_leads_to_its_evidence(visitor, ask):
         "Roofline",
         "Memory",
         "Cluster",
+        "SQL",
     ]
     expect(page.locator(".panel").first).to_contain_text("Rank 2 is busier than")
     time = ask(f"runs/{SLOW}/ranks")["items"][2]["device_time"]
@@ -163,7 +164,7 @@ def test_scalars_across_runs(visitor, ask):
 
 def test_histograms_images_text_and_mint(visitor, ask):
     page = visitor.open(f"runs/{ADAM}/histograms")
-    assert tabs(page) == ["Overview", "Scalars", "Histograms", "Images", "Tensors", "Lineage"]
+    assert tabs(page) == ["Overview", "Scalars", "Histograms", "Images", "Tensors", "Lineage", "SQL"]
     counts = ask(f"runs/{ADAM}/histograms", tag="conv1.weight")["steps"][-1]["counts"]
     assert [row[-1] or 0 for row in visitor.traces("Histograms of conv1.weight")[0]["z"]] == counts
 

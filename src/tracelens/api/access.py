@@ -18,8 +18,8 @@ _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _HEALTH_CHECKS = ("/healthz", "/readyz")
 # They hold no data, and must load so that they can ask for the token.
 _is_page = re.compile(r"/|/docs|/openapi\.json|/favicon\.ico|/static(-offline-docs)?/.*").fullmatch
-# MindInsight's searches take their conditions in a body. Any other POST counts as a write.
-_is_search = re.compile(r"/v1/(mindinsight|minddata)/.*").fullmatch
+# MindInsight's searches and SQL queries come in a body. Any other POST counts as a write.
+_is_search = re.compile(r"/v1/(mindinsight|minddata)/.*|/api/v1/runs/[^/]+/query").fullmatch
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^\s:/@\[\]]+))(?::\d*)?").fullmatch
 
 

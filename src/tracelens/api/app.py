@@ -18,7 +18,7 @@ from tracelens.api.mindinsight.app import add_mindinsight_routes
 from tracelens.api.pages import add_pages
 from tracelens.api.prefix import PathPrefix, RelativeRedirects
 from tracelens.api.problems import Problem, answer_errors_with_problems
-from tracelens.api.v1 import baselines, comparisons, dumps, exports, jobs, msprof, runs, service, training
+from tracelens.api.v1 import baselines, comparisons, dumps, exports, jobs, msprof, runs, service, sql, training
 from tracelens.api.v1.analyses import analysis_routes
 from tracelens.model.settings import DEFAULT_LOAD_TIMEOUT_S
 from tracelens.workspace import Workspace
@@ -63,7 +63,7 @@ def create_app(
     answer_errors_with_problems(app)
     app.include_router(health.router)
     analyses = analysis_routes(workspace.analysers.values())
-    own = (service.router, runs.router, baselines.router, comparisons.router, exports.router)
+    own = (service.router, runs.router, baselines.router, comparisons.router, exports.router, sql.router)
     for router in (*own, analyses, training.router, dumps.router, msprof.router, jobs.router):
         app.include_router(router, prefix="/api/v1")
     add_mindinsight_routes(app)

@@ -1,12 +1,13 @@
 """What routes need, resolved once."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Path, Request
 
 from tracelens.model.errors import StillLoadingError
+from tracelens.model.settings import QUERIES_AT_ONCE
 from tracelens.workspace import Run, Workspace
 
 _POLL_S = 0.02
@@ -16,6 +17,7 @@ _POLL_S = 0.02
 class Service:
     workspace: Workspace
     load_timeout_s: float
+    query_turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(QUERIES_AT_ONCE))
 
 
 async def _service(request: Request) -> Service:

@@ -13,6 +13,8 @@ _SUMMARIES = {
     "demo": "Make synthetic sample runs, each with a planted fault, and serve them.",
     "report": "Say where the time went in one run.",
     "analyse": "Print any analysis of a run as JSON, as its route gives it.",
+    "query": "Run one SQL query over a run's views.",
+    "views": "List the views that SQL can read, and their columns.",
     "compare": "Say whether a run is slower than its baseline, and why.",
     "push": "Upload a run to a server.",
     "export": "Write a run's tables as Parquet or CSV, or all its ranks as one Chrome trace.",

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from tracelens.cli import options, settings
-from tracelens.cli.loading import loaded_runs
-from tracelens.cli.terminal import printable, say, write_utf8
+from tracelens.cli.loading import loaded_runs, say_damage
+from tracelens.cli.terminal import printable, write_utf8
 from tracelens.model.errors import ParameterError
 from tracelens.model.settings import DEFAULT_CACHE_MB
 
@@ -37,7 +37,5 @@ def export(
     chosen = settings.settings_from(collective, None, None, None, export_raw)
     with loaded_runs([path], data_dir, workers, cache_mb, chosen, scheduler) as (run,):
         written = run.export(folder, file_format.value, table)
-        for notice in run.ask(lambda data: data.notices):
-            if notice.severity != "info":
-                say(f"{notice.severity}: {notice.file or run.name}: {notice.message}")
+        say_damage(run)
     write_utf8("\n".join(printable(str(file)) for file in written))

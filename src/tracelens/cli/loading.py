@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tracelens.cli.terminal import progress_bar
+from tracelens.cli.terminal import progress_bar, say
 from tracelens.model.settings import Settings
 from tracelens.pool.executors import executor_for, fit_to_load
 from tracelens.workspace import Run, Workspace
@@ -38,3 +38,10 @@ def loaded_runs(
         finally:
             # First, so that closing a workspace never waits for a job.
             executor.shutdown()
+
+
+def say_damage(run: Run) -> None:
+    """For a command whose output has no place for notices."""
+    for notice in run.ask(lambda data: data.notices):
+        if notice.severity != "info":
+            say(f"{notice.severity}: {notice.file or run.name}: {notice.message}")

@@ -66,12 +66,16 @@ def serve(
     sample: own.Sample = Settings.sample,
     max_curves: own.MaxCurves = Settings.max_curves,
     chart_height: own.ChartHeight = Settings.chart_height,
+    query_rows: settings.QueryRows = Settings.query_rows,
+    query_seconds: settings.QuerySeconds = Settings.query_seconds,
+    query_memory_mb: settings.QueryMemoryMb = Settings.query_memory_mb,
 ) -> None:
     root_source = context.get_parameter_source("root")
     if directory and root not in (None, directory) and root_source and root_source.name == "COMMANDLINE":
         raise ParameterError("Give the folder once: DIR, --root and --summary-base-dir mean the same.")
     chosen = settings.settings_from(collective, threshold, peak_tflops, peak_memory_gb_per_s, export_raw)
     chosen = replace(chosen, sample=sample, max_curves=max_curves, chart_height=chart_height)
+    chosen = replace(chosen, query_rows=query_rows, query_seconds=query_seconds, query_memory_mb=query_memory_mb)
     if max_threads_count:
         workers = min(workers or default_workers(), max_threads_count)
     with _listen(host, port) as listener:

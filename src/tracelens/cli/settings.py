@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from tracelens.analysers.findings.thresholds import parse_thresholds
+from tracelens.model.answers.sql import MAX_QUERY_ROWS, MAX_QUERY_SECONDS
 from tracelens.model.errors import ParameterError
 from tracelens.model.settings import Settings
 
@@ -38,6 +39,16 @@ PeakMemory = Annotated[
 ]
 ExportRaw = Annotated[
     bool, typer.Option("--export-raw", envvar="TRACELENS_EXPORT_RAW", help="Run msprof on raw Ascend profiles.")
+]
+QueryRows = Annotated[
+    int, typer.Option(envvar="TRACELENS_QUERY_ROWS", min=1, max=MAX_QUERY_ROWS, help="Rows in the answer to a query.")
+]
+QuerySeconds = Annotated[
+    float,
+    typer.Option(envvar="TRACELENS_QUERY_SECONDS", max=MAX_QUERY_SECONDS, callback=_positive, help="Time for a query."),
+]
+QueryMemoryMb = Annotated[
+    int, typer.Option(envvar="TRACELENS_QUERY_MEMORY_MB", min=32, max=2**24, help="Memory for a query, in MiB.")
 ]
 
 

@@ -15,6 +15,7 @@ from tracelens.client.pack import Package
 from tracelens.model.answers.comparison import Comparison
 from tracelens.model.answers.report import Report
 from tracelens.model.answers.runs import Baseline, RunInfo, ServiceInfo
+from tracelens.model.answers.sql import SqlAnswer, SqlQuery
 from tracelens.model.budgets import CompareOptions
 from tracelens.model.errors import ForbiddenError, ParameterError, TooLargeError, TraceLensError
 from tracelens.model.queries import validated
@@ -120,6 +121,11 @@ class Client:
 
     def report(self, run_id: str, top: int = 10) -> Report:
         return self._ask(Report, "GET", f"runs/{quote(run_id, safe='')}/report", params={"top": top})
+
+    def query(self, run_id: str, sql: str, *, limit: int | None = None, time_limit_s: float | None = None) -> SqlAnswer:
+        """One SELECT over the run's views. Look at `truncated`."""
+        asked = validated(SqlQuery, {"sql": sql, "limit": limit, "time_limit_s": time_limit_s})
+        return self._ask(SqlAnswer, "POST", f"runs/{quote(run_id, safe='')}/query", json=asked.model_dump())
 
     def compare(self, baseline: str, candidate: str, **options: object) -> Comparison:
         """`baseline` is a named baseline, or else a run. `options` are those of the route."""

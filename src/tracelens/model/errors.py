@@ -111,6 +111,18 @@ class MsprofError(TraceLensError):
     code = "export_failed"
 
 
+class SqlError(TraceLensError):
+    """The query is wrong, or is more than one SELECT over the run's views. The message has DuckDB's reason."""
+
+    code = "invalid_sql"
+
+
+class SqlStoppedError(SqlError):
+    """The query reached its time limit or its memory limit."""
+
+    code = "sql_stopped"
+
+
 def storage_error(error: OSError) -> StorageError:
     kind = DiskFullError if is_disk_full(error) else StorageError
     return kind(f"The data folder cannot be used: {os_reason(error)}.")

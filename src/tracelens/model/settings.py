@@ -10,6 +10,7 @@ DEFAULT_LOAD_TIMEOUT_S = 120.0
 # For one raw folder.
 DEFAULT_MSPROF_TIME_S = 3600.0
 MAX_MSPROF_TIME_S = 86_400.0
+QUERIES_AT_ONCE = 2
 _MAX_DEFAULT_WORKERS = 8
 
 
@@ -30,6 +31,10 @@ class Settings:
     sample: int = -200
     max_curves: int = 5
     chart_height: int = 300
+    # Limits of one SQL query.
+    query_rows: int = 10_000
+    query_seconds: float = 30.0
+    query_memory_mb: int = 1024
 
     def for_loading(self) -> "Settings":
         """Only what changes the stored tables. A load is given this, and it is part of the cache key."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -129,6 +129,7 @@ class Entry:
     """Everything that one source gave."""
 
     def __init__(self, folder: Path, fetch: Payloads) -> None:
+        self.folder = folder
         self.key = folder.name
         manifest = read_manifest(folder)
         self.notices = manifest.notices
@@ -141,6 +142,7 @@ class RunData:
     def __init__(self, name: str, entries: Sequence[Entry], notices: Iterable[Notice], settings: Settings) -> None:
         self.name = name
         self.settings = settings
+        self.folders = [entry.folder for entry in entries]
         log = NoticeLog()
         self.recordings = sorted(
             _without_merged_copies([recording for entry in entries for recording in entry.recordings], log),
@@ -167,6 +169,15 @@ class RunData:
             if recording.has(table):
                 return recording.rank
         raise NotRecordedError(f"{'This run' if rank is None else f'Rank {rank}'} has no {lack}")
+
+
+def reopened(name: str, folders: Sequence[Path]) -> RunData:
+    """The tables of a run that another process has open, from its `folders`."""
+
+    def no_payloads(locator: str) -> NoReturn:
+        raise NotFoundError("Tensors and images are not part of the tables.")
+
+    return RunData(name, [Entry(folder, no_payloads) for folder in folders], [], Settings())
 
 
 def _without_merged_copies(recordings: Sequence[Recording], log: NoticeLog) -> Iterator[Recording]:

@@ -32,6 +32,7 @@ from tracelens.store.cache import DiskCache
 from tracelens.store.catalog import Catalog
 from tracelens.tasks.jobs import Jobs
 from tracelens.tasks.msprof import Decoding, closing_message
+from tracelens.tasks.sql.processes import QueryProcesses
 from tracelens.workspace.baselines import Baselines
 from tracelens.workspace.conversions import Conversions
 from tracelens.workspace.parts import Parts
@@ -81,9 +82,13 @@ class Workspace:
         self._pool = Pool(self._finder, cache, self.executor, workers, memory_mb * 2**20, self.settings)
         self.run_list = RunList(self.root, self._pool, self.catalog)
         self._upload_limits = upload_limits or UploadLimits()
-        self._parts = Parts(self.data_dir, self._pool, self.catalog, self.run_list, self.jobs, self.executor, workers)
+        queries = QueryProcesses()
+        self._parts = Parts(
+            self.data_dir, self._pool, self.catalog, self.run_list, self.jobs, queries, self.executor, workers
+        )
         self.baselines = Baselines(self._parts)
         self.conversions = Conversions(self._parts)
+        self._close_queries = weakref.finalize(self._parts, queries.close)
         self._close = weakref.finalize(self._parts, self._pool.close, own.shutdown if own else lambda: None)
 
     def __enter__(self) -> Self:
@@ -97,6 +102,7 @@ class Workspace:
         if "uploads" in vars(self):
             self.uploads.close()
         self.jobs.close()
+        self._close_queries()
         self._close()
 
     def watch(self, interval_s: float) -> None:

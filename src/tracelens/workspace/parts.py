@@ -11,6 +11,7 @@ from tracelens.analysers.registry import all_analysers
 from tracelens.pool.pool import Pool
 from tracelens.store.catalog import Catalog
 from tracelens.tasks.jobs import Jobs
+from tracelens.tasks.sql.processes import QueryProcesses
 from tracelens.workspace.run_list import RunList
 
 
@@ -23,6 +24,7 @@ class Parts:
     catalog: Catalog
     run_list: RunList
     jobs: Jobs
+    queries: QueryProcesses
     executor: Executor
     workers: int
 

@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import os
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -14,10 +15,12 @@ from pydantic import BaseModel
 from tracelens.analysers.compare.comparison import compare
 from tracelens.analysers.report import report
 from tracelens.analysers.rows import gathered
+from tracelens.analysers.views import views_of
 from tracelens.loaders.base import Source
 from tracelens.model.answers.comparison import Comparison
 from tracelens.model.answers.report import Report
 from tracelens.model.answers.runs import RunInfo
+from tracelens.model.answers.sql import SqlQuery
 from tracelens.model.budgets import CompareOptions
 from tracelens.model.errors import NotFoundError, StillLoadingError, StorageError
 from tracelens.model.queries import ExportFormat, validated
@@ -27,6 +30,7 @@ from tracelens.pool.pool import Opening
 from tracelens.store.manifest import DamagedCacheError
 from tracelens.store.reader import RunData
 from tracelens.tasks.export.files import Download, files_of, write_download, write_folder
+from tracelens.tasks.sql.job import AnswerFormat, SqlJob, SqlResult
 from tracelens.workspace.parts import Parts
 
 Answer = TypeVar("Answer")
@@ -84,12 +88,43 @@ class Run:
     ) -> list[Path]:
         """Write the tables as parquet or csv, or all ranks as one chrome trace."""
         inputs = [file.path for found in self.found.sources for file in found.source.files]
-        return self.ask(lambda data: write_folder(files_of(data, file_format, table), Path(folder), inputs))
+        return self.ask(
+            lambda data: write_folder(files_of(data, views_of(data), file_format, table), Path(folder), inputs)
+        )
 
     async def download(self, file_format: ExportFormat, table: str | None, timeout_s: float) -> Download:
         """`export` as one temporary file, which is a zip if there are several."""
-        folder = self._parts.data_dir
-        return await self.ask_async(lambda data: write_download(data, file_format, table, self.id, folder), timeout_s)
+        zip_name = None if file_format == "chrome" or table is not None else f"{file_format}.zip"
+
+        def write(data: RunData) -> Download:
+            files = files_of(data, views_of(data), file_format, table)
+            return write_download(files, zip_name, self.id, self._parts.data_dir)
+
+        return await self.ask_async(write, timeout_s)
+
+    def query(self, sql: str, *, limit: int | None = None, time_limit_s: float | None = None) -> pa.Table:
+        """One SELECT over the run's views. The limits replace those of the settings.
+
+        If rows were left out, a warning says so, and the table's metadata has `truncated` set to `true`.
+        """
+        asked = validated(SqlQuery, {"sql": sql, "limit": limit, "time_limit_s": time_limit_s})
+        result = self.ask(self.sql_question(asked, "arrow"))
+        table = pa.ipc.open_stream(result.content).read_all()
+        if result.truncated:
+            warnings.warn(f"The query has more than these {len(table):,} rows. Raise `limit`.", stacklevel=2)
+        return table.replace_schema_metadata({"truncated": str(result.truncated).lower()})
+
+    def sql_question(self, asked: SqlQuery, answer_format: AnswerFormat) -> Callable[[RunData], SqlResult]:
+        """For `ask` or `ask_async`."""
+
+        def question(data: RunData) -> SqlResult:
+            rows = asked.limit or data.settings.query_rows
+            seconds = asked.time_limit_s or data.settings.query_seconds
+            memory_mb = data.settings.query_memory_mb
+            job = SqlJob(asked.sql, answer_format, data.name, data.folders, views_of, rows, seconds, memory_mb)
+            return self._parts.queries.run(job)
+
+        return question
 
     def analyse(self, analysis: str, /, **parameters: object) -> Any:
         """The answer of /api/v1/runs/{id}/<analysis>, as a Pydantic model; `parameters` are those of the route."""

@@ -129,6 +129,18 @@ def tags_of(run: RunData, kind: SummaryKind) -> set[str]:
     return {word for each in run.recordings for part in each.parts(TABLES[kind]) for word in words(part["tag"])}
 
 
+def rows_that_count(run: RunData, kind: SummaryKind) -> dict[Recording, Ints]:
+    """The row numbers in each recording's table that no restart or later row has superseded."""
+    found: dict[Recording, list[Ints]] = {}
+    for series in all_series(run, kind).values():
+        first = 0
+        for piece in series.pieces:
+            places = series.kept[(series.kept >= first) & (series.kept < first + len(piece.rows))]
+            found.setdefault(piece.recording, []).append(piece.rows_before + piece.rows[places - first])
+            first += len(piece.rows)
+    return {recording: np.concatenate(rows) for recording, rows in found.items()}
+
+
 def series_of(run: RunData, kind: SummaryKind, tag: str, *, keep_superseded: bool = False) -> Series:
     if found := all_series(run, kind, tag.__eq__, keep_superseded=keep_superseded):
         return found[tag]

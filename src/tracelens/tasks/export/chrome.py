@@ -17,7 +17,7 @@ from tracelens.model.errors import NotRecordedError
 from tracelens.model.nesting import equal_runs, nest, order_spans
 from tracelens.model.tables import DEVICE_WORK
 from tracelens.store.reader import Recording, RunData
-from tracelens.tasks.export.events import BATCH_ROWS, argument_texts
+from tracelens.store.views import BATCH_ROWS, argument_texts
 
 _TEXT = pa.large_string()
 _POINTS = ("instants", "counters", "flows")

@@ -5,7 +5,7 @@ import re
 import tempfile
 import uuid
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +15,7 @@ from typing import IO, get_args
 from tracelens.model.errors import NotRecordedError, ParameterError, os_reason, storage_error
 from tracelens.model.queries import ExportFormat
 from tracelens.store.reader import RunData
+from tracelens.store.views import View
 from tracelens.tasks.export.chrome import write_chrome_trace
 from tracelens.tasks.export.tables import table_names, write_csv, write_parquet
 
@@ -28,7 +29,7 @@ class Download:
     size: int
 
 
-def files_of(run: RunData, file_format: ExportFormat, table: str | None) -> Files:
+def files_of(run: RunData, views: Mapping[str, View], file_format: ExportFormat, table: str | None) -> Files:
     if file_format not in get_args(ExportFormat):
         raise ParameterError("format: choose parquet, csv or chrome.")
     if file_format == "chrome":
@@ -36,10 +37,10 @@ def files_of(run: RunData, file_format: ExportFormat, table: str | None) -> File
             raise ParameterError("table: a Chrome trace has no tables. Leave it out, or choose parquet or csv.")
         return {"trace.json": partial(write_chrome_trace, run)}
     write = write_parquet if file_format == "parquet" else write_csv
-    names = table_names(run, table)
+    names = table_names(views, table)
     if not names:
         raise NotRecordedError("This run has no tables: its files hold no events.")
-    return {f"{safe_name(name)}.{file_format}": partial(write, run, name) for name in names}
+    return {f"{safe_name(name)}.{file_format}": partial(write, views[name]) for name in names}
 
 
 def safe_name(name: str) -> str:
@@ -66,17 +67,19 @@ def write_folder(files: Files, folder: Path, inputs: Iterable[Path]) -> list[Pat
     return [folder / name for name in files]
 
 
-def write_download(run: RunData, file_format: ExportFormat, table: str | None, stem: str, folder: Path) -> Download:
-    """Written first, so that a failure is an error and no short file. It has no name, so a kill leaves nothing."""
-    files = files_of(run, file_format, table)
+def write_download(files: Files, zip_name: str | None, stem: str, folder: Path) -> Download:
+    """The only file, or a zip of all.
+
+    It is written first, so that a failure is an error and no short file. It has no name, so a kill leaves nothing.
+    """
     try:
         with ExitStack() as unless_written:
             file = unless_written.enter_context(tempfile.TemporaryFile(dir=folder))
-            if file_format == "chrome" or table is not None:
+            if zip_name is None:
                 ((name, write),) = files.items()
                 write(file)
             else:
-                name = f"{file_format}.zip"
+                name = zip_name
                 _write_zip(files, file)
             size = file.tell()
             file.seek(0)

@@ -34,13 +34,16 @@ export function problemOf(status, body) {
  * @param {string} path
  * @param {object} [query]
  * @param {AbortSignal} [signal]
+ * @param {object} [body] With one, the request is a POST.
  */
-export async function request(path, query = {}, signal = undefined) {
+export async function request(path, query = {}, signal = undefined, body = undefined) {
   const url = `api/v1/${path}${queryString(/** @type {Values} */ (query))}`;
   for (;;) {
     const token = storedToken();
-    const headers = token ? { Authorization: `Bearer ${token}` } : undefined;
-    const response = await fetch(url, { headers, signal }).catch((error) => {
+    const headers = new Headers(token ? { Authorization: `Bearer ${token}` } : {});
+    if (body) headers.set("Content-Type", "application/json");
+    const sent = body && { method: "POST", body: JSON.stringify(body) };
+    const response = await fetch(url, { headers, signal, ...sent }).catch((error) => {
       throw signal?.aborted ? error : new ApiError("unreachable", UNREACHABLE);
     });
     if (response.ok) return response;
@@ -68,10 +71,10 @@ export async function allPages(load, most = 20_000) {
 
 /**
  * A plain link could not send the token.
- * @type {(path: string, query: object, fileName: string) => Promise<void>}
+ * @type {(path: string, query: object, fileName: string, body?: object) => Promise<void>}
  */
-export async function download(path, query, fileName) {
-  const href = URL.createObjectURL(await (await request(path, query)).blob());
+export async function download(path, query, fileName, body) {
+  const href = URL.createObjectURL(await (await request(path, query, undefined, body)).blob());
   h("a", { href, download: fileName }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

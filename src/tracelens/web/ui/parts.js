@@ -71,13 +71,13 @@ export function facts(pairs) {
   return h("dl", { class: "facts" }, items);
 }
 
-/** @type {(label: string, path: string, query: object, fileName: string) => HTMLElement} */
-export function downloadButton(label, path, query, fileName) {
+/** @type {(label: string, path: string, query: object, fileName: string, body?: object) => HTMLElement} */
+export function downloadButton(label, path, query, fileName, body) {
   const problem = h("span", { role: "status" });
   const onclick = async () => {
     button.disabled = true;
     fill(problem);
-    await download(path, query, fileName).catch((error) => fill(problem, " ", error.message));
+    await download(path, query, fileName, body).catch((error) => fill(problem, " ", error.message));
     button.disabled = false;
   };
   const button = h("button", { onclick }, label);

@@ -39,6 +39,7 @@ const VIEWS = [
   ["explanations", "Explanations", () => import("./explanations.js")],
   ["dumps", "Dumps", () => import("./dumps.js")],
   ["watchpoints", "Watchpoints", () => import("./watchpoints.js")],
+  ["sql", "SQL", () => import("./sql.js"), () => true],
 ];
 
 /** @type {(scope: Scope, runId: string, wanted?: string) => Child} */
@@ -70,7 +71,8 @@ export function runPage(scope, runId, wanted) {
 function frame(scope, run, asked) {
   const offered = VIEWS.filter(([name, , , isOffered]) => (isOffered ? isOffered(run) : has(run, name)));
   // These have next to nothing on their overview.
-  const only = offered.length === 2 && offered.find(([name]) => name === "charts" || name === "explanations");
+  const own = offered.filter(([name]) => name !== "overview" && name !== "sql");
+  const only = own.length === 1 && own.find(([name]) => name === "charts" || name === "explanations");
   const wanted = asked ?? (only ? only[0] : "overview");
   const current = VIEWS.find(([name]) => name === wanted);
   document.title = `${current?.[1] ?? "Run"} · ${run.info.name} · TraceLens`;
