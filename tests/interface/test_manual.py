@@ -69,7 +69,8 @@ def test_every_server_flag_has_the_variable_and_default_that_the_settings_page_g
 def test_every_analysis_rule_and_trace_notice_is_documented():
     names = [*all_analysers(), *all_rules(), *(damage.name.lower() for damage in Damage)]
     assert [name for name in names if not re.search(rf"[`/ ]{name}\b", MANUAL)] == []
-    documented = re.findall(r"^\| `(\w+)` \|.*\| ([\d.]+)%[^|]*\|$", page("findings.md"), re.MULTILINE)
+    rules = page("findings.md") + page("advice.md")
+    documented = re.findall(r"^\| `(\w+)` \|.*\| ([\d.]+)%[^|]*\|$", rules, re.MULTILINE)
     assert len(documented) >= 13
     assert {code: pytest.approx(float(percent) / 100) for code, percent in documented} == {
         code: all_rules()[code].threshold for code, _ in documented

@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from tracelens.derive.derivation import Derivation, Launches
+from tracelens.derive.derivation import Derivation
 from tracelens.model.columns import UNKNOWN, Column, Groups, Ints, Mask, codes, ints, is_any, where_text
 from tracelens.model.intervals import Union
 from tracelens.model.rows import columns_of
 from tracelens.model.schemas.cluster import OverheadRow
-from tracelens.model.tables import DEVICE_WORK, HOST_WORK, Kind
+from tracelens.model.tables import HOST_WORK, Kind
 from tracelens.model.vocabulary.host import is_input, is_waiting
 from tracelens.model.vocabulary.kernels import (
     base_name,
@@ -18,41 +18,14 @@ from tracelens.model.vocabulary.kernels import (
     is_converting_type,
 )
 
-# No launch takes this long. A shorter gap is a pause too if it dwarfs the usual one and is a real part of a step.
-_PAUSE_NS = 5_000_000
-_TIMES_THE_USUAL_GAP = 20
-_PART_OF_A_STEP = 0.05
-
 
 def add_overheads(tables: Derivation) -> None:
     kernels = tables["kernels"]
-    starts = ints(kernels["start_ns"])
-    busy = Union.of(starts, starts + ints(kernels["duration_ns"]))
-    rows = [*_kernel_overheads(kernels, tables["kernel_totals"]), *_gaps(kernels, busy, len(tables["steps"]) or 1)]
-    if "launches" in tables:
-        rows += _late_launches(tables["spans"], tables.launches)
+    rows = _kernel_overheads(kernels, tables["kernel_totals"])
     if "steps" not in tables:
-        rows += _input_wait(tables["spans"], busy)
+        starts = ints(kernels["start_ns"])
+        rows += _input_wait(tables["spans"], Union.of(starts, starts + ints(kernels["duration_ns"])))
     tables["overheads"] = columns_of(rows)
-
-
-def _gaps(kernels: pa.Table, busy: Union, steps: int) -> list[OverheadRow]:
-    """The idle time between kernels: in short gaps, and in pauses, with the kernel after the longest."""
-    if not len(kernels):
-        return []
-    gaps = busy.starts[1:] - busy.ends[:-1]
-    # The kernels that follow another at once count as gaps of 0.
-    usual_ns = np.median(np.pad(gaps, (len(kernels) - len(gaps), 0)))
-    step_ns = (busy.ends[-1] - busy.starts[0]) / steps
-    is_pause = gaps >= min(_PAUSE_NS, max(_TIMES_THE_USUAL_GAP * usual_ns, _PART_OF_A_STEP * step_ns))
-    rows = [OverheadRow(subject="short_gap", count=int((~is_pause).sum()), time_ns=int(gaps[~is_pause].sum()))]
-    if is_pause.any():
-        resumed = int(np.argmax(ints(kernels["start_ns"]) == busy.starts[gaps.argmax() + 1]))
-        name = base_name(kernels["name"][resumed].as_py() or "")
-        rows.append(
-            OverheadRow(subject="pause", count=int(is_pause.sum()), time_ns=int(gaps[is_pause].sum()), largest=name)
-        )
-    return rows
 
 
 def _input_wait(spans: pa.Table, busy: Union) -> list[OverheadRow]:
@@ -84,24 +57,6 @@ def _kernel_overheads(kernels: pa.Table, totals: pa.Table) -> list[OverheadRow]:
         *_summed("conversion", totals["name"], by_name, times, counts),
         *_summed("ai_cpu", kernels["type"], on_ai_cpu, ints(kernels["duration_ns"]), np.ones(len(kernels), np.int8)),
     ]
-
-
-def _late_launches(spans: pa.Table, launches: Launches) -> list[OverheadRow]:
-    """The time that the device stood idle before work whose launch had not yet returned."""
-    starts, kinds = ints(spans["start_ns"]), ints(spans["kind"])
-    durations = ints(spans["duration_ns"])
-    work = np.flatnonzero(is_any(kinds, DEVICE_WORK))
-    # With most launches missing, nothing can be said.
-    if not len(work) or len(launches.work) < len(work) / 2:
-        return []
-    busy = Union.of(starts[work], starts[work] + durations[work])
-    begins, calls = starts[launches.work], launches.call
-    stretch = np.minimum(np.searchsorted(busy.starts, begins), len(busy.starts) - 1)
-    opens_stretch = (busy.starts[stretch] == begins) & (stretch > 0)
-    launched_at = np.minimum(starts[calls] + durations[calls], begins)
-    late = np.zeros(len(busy.starts), np.int64)
-    np.maximum.at(late, stretch[opens_stretch], (launched_at - busy.ends[stretch - 1])[opens_stretch])
-    return [OverheadRow(subject="late_launch", count=int((late > 0).sum()), time_ns=int(late.sum()))]
 
 
 def add_host_steps(tables: Derivation) -> None:

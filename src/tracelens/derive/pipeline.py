@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from tracelens.derive import (
     arithmetic,
+    clocks,
     kernels,
     kinds,
     launches,
@@ -70,6 +71,7 @@ STEPS = [
     Step(steps.add_device_time, needs=("kernels",), gives=("device_time", "steps")),
     Step(steps.join_marks, needs=("step_marks",), amends=("steps",)),
     Step(repetition.add_iterations, needs=("spans", "kernels"), gives=("iterations",)),
+    Step(clocks.add_clock, needs=("counters",), gives=("clock",)),
     Step(overheads.add_overheads, needs=("kernel_totals", "operator_totals"), gives=("overheads",)),
     Step(overheads.add_host_steps, needs=("operator_totals",), gives=("host_steps",)),
     Step(memory.add_peaks, needs=("memory_samples",), amends=("memory_samples", "memory_peaks")),

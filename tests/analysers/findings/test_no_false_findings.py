@@ -32,8 +32,9 @@ def test_one_long_pause_is_not_a_matter_of_launches(tmp_path, open_run, with_lau
         (finding,) = open_run(write_trace(tmp_path / name, events)).report().findings
         return finding.code, finding.advice.startswith("Launch fewer"), round(finding.estimated_gain_ns / MS)
 
-    assert found("pause.json", [2, 20_000] + [2] * 100) == ("host_bound", False, 20)
-    assert found("gaps.json", [2] + [200] * 100) == ("host_bound", True, 20)
+    code = "host_bound" if with_launches else "unexplained_idle"
+    assert found("pause.json", [2, 20_000] + [2] * 100) == (code, False, 20)
+    assert found("gaps.json", [2] + [200] * 100) == (code, with_launches, 20)
 
 
 @pytest.mark.parametrize(("has_device", "waited_ms"), [(True, 210), (False, 240)])

@@ -80,13 +80,16 @@ class Host:
     def beginnings(self, ids: Ints) -> Moments:
         return Moments(np.where(ids >= 0, self.threads(ids), NO_THREAD), self.starts[ids])
 
+    def union(self, ids: Ints) -> Union:
+        return Union.of(self.starts[ids], self.ends(ids))
+
     def covered(self, ids: Ints, since: Moments, until: Ints) -> Ints:
         """How much of each stretch those of the spans cover that are on its thread."""
         time = np.zeros(len(until), np.int64)
         threads = self.threads(ids)
         for thread in np.intersect1d(threads, since.threads):
             own, asked = ids[threads == thread], since.threads == thread
-            time[asked] = Union.of(self.starts[own], self.ends(own)).within(since.instants[asked], until[asked])
+            time[asked] = self.union(own).within(since.instants[asked], until[asked])
         return time
 
     @cached_property

@@ -72,12 +72,12 @@ class Origins:
         ]
         return reduce(or_, layers)
 
-    def inside(self, test: Callable[[str], object]) -> Labels[str]:
-        """The innermost operator or annotation around the launch whose name passes a test."""
+    def inside(self, test: Callable[[str], object], column: str = "name") -> Labels[str]:
+        """A text column of the innermost operator or annotation around the launch whose name passes a test."""
 
         def of_sites(sites: Sites) -> Labels[str]:
             layer = Layer(sites.host, sites.host.select(Kind.ANNOTATION, Kind.OPERATOR, named=test))
-            return sites.host.names(layer.innermost(sites.moments))
+            return text_labels(sites.host.spans[column], layer.innermost(sites.moments))
 
         return self._over_sites(of_sites)
 

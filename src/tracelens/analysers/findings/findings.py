@@ -7,6 +7,7 @@ from pydantic import Field
 
 from tracelens.analysers.base import analyser
 from tracelens.analysers.caveats import caveats_of, has_lost_work
+from tracelens.analysers.findings.clock import without_symptoms_of_a_slow_clock
 from tracelens.analysers.findings.registry import all_rules
 from tracelens.analysers.findings.thresholds import parse_thresholds
 from tracelens.analysers.memo import per_run
@@ -83,6 +84,7 @@ def _judged(run: RunData, thresholds: Mapping[str, float]) -> list[Finding]:
                     analysis="overview",
                 )
             )
+    found = without_symptoms_of_a_slow_clock(found)
     for finding in found:
         if finding.estimated_gain_ns is not None and recorded_step_times(run) is None:
             finding.gain_per = "recording"

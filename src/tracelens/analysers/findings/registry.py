@@ -5,10 +5,15 @@ from functools import cache
 
 from tracelens.analysers.dumps.rules import non_finite_operator, operator_overflow
 from tracelens.analysers.findings.base import Rule
+from tracelens.analysers.findings.clock import slow_clock
 from tracelens.analysers.findings.communication import exposed_communication, slow_link, small_packets
-from tracelens.analysers.findings.device import ai_cpu_fallback, conversion, host_bound, low_utilisation
+from tracelens.analysers.findings.fusion import attention_rule, chains_rule, optimizer_rule
+from tracelens.analysers.findings.host_calls import blocking_call, compilation, dynamic_shapes
+from tracelens.analysers.findings.idle import host_bound, stalled_device, unexplained_idle
 from tracelens.analysers.findings.input import input_bound
 from tracelens.analysers.findings.memory import memory_growth, memory_imbalance, near_capacity
+from tracelens.analysers.findings.products import fp32_rule, low_utilisation, misaligned_rule
+from tracelens.analysers.findings.side_work import ai_cpu_fallback, conversion
 from tracelens.analysers.findings.stragglers import slow_rank, stage_imbalance
 from tracelens.analysers.training.divergence import loss_diverges
 from tracelens.analysers.training.non_finite import non_finite_scalar
@@ -23,6 +28,17 @@ _BUILT_IN: list[Rule] = [
     input_bound,
     exposed_communication,
     host_bound,
+    stalled_device,
+    unexplained_idle,
+    blocking_call,
+    compilation,
+    dynamic_shapes,
+    slow_clock,
+    attention_rule,
+    chains_rule,
+    optimizer_rule,
+    fp32_rule,
+    misaligned_rule,
     ai_cpu_fallback,
     conversion,
     small_packets,

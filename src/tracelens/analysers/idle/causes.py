@@ -10,7 +10,7 @@ from tracelens.analysers.base import analyser
 from tracelens.analysers.device_work.labels import Labels
 from tracelens.analysers.device_work.window import Window, step_windows, window_of
 from tracelens.analysers.device_work.work import device_work
-from tracelens.analysers.idle.gaps import CAUSES, Cause, Gaps, gaps_in
+from tracelens.analysers.idle.gaps import CAUSES, Cause, Gaps, gaps_in, siblings_of
 from tracelens.analysers.memo import per_rank
 from tracelens.analysers.ordering import ordered
 from tracelens.model.errors import NotFoundError
@@ -97,7 +97,7 @@ def idle(run: RunData, query: IdleQuery) -> Idle:
 @per_rank
 def _of_whole_recordings(run: RunData, rank: int) -> _Found:
     return [
-        (number, window, gaps_in(device_work(recording), window))
+        (number, window, gaps_in(device_work(recording), window, siblings_of(run, recording)))
         for number, recording in enumerate(run.ranks[rank])
         if (window := window_of(recording))
     ]
@@ -105,7 +105,7 @@ def _of_whole_recordings(run: RunData, rank: int) -> _Found:
 
 def _of_step(run: RunData, rank: int, step: int) -> _Found:
     found = [
-        (number, window, gaps_in(device_work(recording, window), window))
+        (number, window, gaps_in(device_work(recording, window), window, siblings_of(run, recording)))
         for number, recording in enumerate(run.ranks[rank])
         for marked, window in step_windows(recording)
         if marked == step

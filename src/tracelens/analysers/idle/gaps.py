@@ -1,5 +1,6 @@
 """The stretches in which no stream has work, and how each divides among the causes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, get_args
@@ -10,19 +11,20 @@ from tracelens.analysers.device_work.host import NO_SPAN, NO_THREAD, Host, Layer
 from tracelens.analysers.device_work.labels import Labels
 from tracelens.analysers.device_work.window import Window
 from tracelens.analysers.device_work.work import DeviceWork
+from tracelens.analysers.rows import gathered
 from tracelens.model.columns import Ints, Mask, ints
 from tracelens.model.intervals import Union
-from tracelens.model.schemas.profile import StepPhasesRow
+from tracelens.model.schemas.profile import GPUS_OF_PROCESS, StepPhasesRow
 from tracelens.model.tables import Kind
 from tracelens.model.vocabulary.host import is_input
 from tracelens.model.vocabulary.runtime import (
     is_allocation_call,
     is_asynchronous_copy_call,
     is_queued_launch,
-    is_stream_wait_call,
     is_stream_wait_task,
-    is_synchronising_call,
 )
+from tracelens.model.vocabulary.waits import is_blocking_call, is_stream_wait_call
+from tracelens.store.reader import Recording, RunData
 
 Cause = Literal["input", "sync", "allocation", "launch", "host", "dependency", "unexplained"]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
@@ -31,6 +33,8 @@ CAUSES: tuple[Cause, ...] = get_args(Cause)
 LAUNCH_LATENCY_NS = 50_000
 # Queueing a copy takes some microseconds. A call that takes this long is doing the copy.
 _BLOCKING_COPY_NS = 100_000
+# A gap that the process's other GPUs fill this far is their turn.
+_SIBLINGS_TURN = 0.8
 
 Split = dict[Cause, Ints]
 
@@ -89,7 +93,14 @@ class Gaps:
         return self.work.host.names(layer.filling(self.since, self.until))
 
 
-def gaps_in(work: DeviceWork, window: Window) -> Gaps:
+def siblings_of(run: RunData, recording: Recording) -> list[Recording]:
+    """The other GPUs that the same process drove."""
+    if GPUS_OF_PROCESS not in recording.info.facts:
+        return []
+    return [other for other in run.recordings if other is not recording and other.info.source == recording.info.source]
+
+
+def gaps_in(work: DeviceWork, window: Window, siblings: Sequence[Recording]) -> Gaps:
     starts, ends, next_work = _stretches_without_work(work, window)
     host = work.host
     calls = np.append(work.calls, NO_SPAN)[next_work]
@@ -111,13 +122,27 @@ def gaps_in(work: DeviceWork, window: Window) -> Gaps:
     blocking = blocking_calls(host)
     before_launch = _while_the_host_prepares(host, blocking, since, launched)
     after_launch = _while_the_work_is_queued(work, blocking, next_work, Moments(threads, launched), ends)
+    if siblings:
+        has_turn = _busy(siblings).within(starts, ends) >= _SIBLINGS_TURN * (ends - starts)
+        before_launch, after_launch = _as_dependency(before_launch, has_turn), _as_dependency(after_launch, has_turn)
     return Gaps(work, since, ends, next_work, before_launch, after_launch)
 
 
 def blocking_calls(host: Host) -> Ints:
     copies = host.select(Kind.RUNTIME, named=is_asynchronous_copy_call)
     slow_copies = copies[host.durations[copies] >= _BLOCKING_COPY_NS]
-    return np.concatenate([host.select(Kind.RUNTIME, named=is_synchronising_call), slow_copies])
+    return np.concatenate([host.select(Kind.RUNTIME, named=is_blocking_call), slow_copies])
+
+
+def _busy(recordings: Sequence[Recording]) -> Union:
+    kernels = gathered(recordings, "kernels", ["start_ns", "duration_ns"])
+    return Union.of(ints(kernels["start_ns"]), ints(kernels["start_ns"]) + ints(kernels["duration_ns"]))
+
+
+def _as_dependency(split: Split, rows: Mask) -> Split:
+    whole = np.sum(list(split.values()), axis=0)
+    kept: Split = {cause: np.where(rows, 0, time) for cause, time in split.items()}
+    return kept | {"dependency": np.where(rows, whole, split.get("dependency", 0))}
 
 
 def _stretches_without_work(work: DeviceWork, window: Window) -> tuple[Ints, Ints, Ints]:
@@ -166,7 +191,7 @@ def _while_the_work_is_queued(work: DeviceWork, blocking: Ints, next_work: Ints,
     held = np.where(_follows_a_stream_wait(work, next_work), until - overdue, 0)
     candidates: Split = {
         "input": _step_intervals(work).within(overdue, until),
-        "launch": Union.of(host.starts[queue], host.ends(queue)).within(overdue, until),
+        "launch": host.union(queue).within(overdue, until),
         "dependency": np.maximum(held, _waiting_tasks(work, next_work, overdue, until)),
         "sync": host.covered(blocking, Moments(since.threads, overdue), until),
     }

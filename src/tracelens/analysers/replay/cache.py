@@ -5,11 +5,14 @@ from collections.abc import Sequence
 
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.replay.replay import Replay
+from tracelens.analysers.replay.windows import sampled_steps
 from tracelens.analysers.step_time import StepId
 from tracelens.store.reader import RunData
 
 # A larger replay holds too much memory to keep for as long as its run is open.
 _MOST_PIECES_KEPT = 1_000_000
+# About so many events are replayed for the findings, or else one step.
+_SAMPLED_EVENTS = 30_000
 
 
 class _Latest:
@@ -34,3 +37,10 @@ def replay_of(run: RunData, steps: Sequence[StepId]) -> Replay:
         if len(replay.pieces) <= _MOST_PIECES_KEPT:
             latest.replay = replay
         return replay
+
+
+@per_run
+def sample_replay(run: RunData) -> Replay | None:
+    """The one that all findings share. None if the run has nothing to replay."""
+    steps = sampled_steps(run, _SAMPLED_EVENTS)
+    return Replay(run, steps) if steps else None

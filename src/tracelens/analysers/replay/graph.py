@@ -91,8 +91,8 @@ class Graph:
         self._edge_order = np.argsort(targets)
         self._sources, self._targets = sources[self._edge_order], targets[self._edge_order]
 
-    def ends(self, own_ns: Ints) -> Ints:
-        """When each piece ends if the pieces take these own times."""
+    def ends(self, own_ns: Ints, released: Mask | None = None) -> Ints:
+        """When each piece ends if the pieces take these own times, and the `released` ones wait for nothing."""
         waits, junctions = self.waits, self._junctions
         elapsed = np.cumsum(own_ns)
         elapsed_before = elapsed - own_ns
@@ -102,6 +102,8 @@ class Graph:
         shifts = np.where(self.pieces.opens_chain[junctions], at_rest, unbound).tolist()
         weights = np.zeros(len(self._edge_order), np.int64)
         weights[len(weights) - len(waits) :] = elapsed[waits.source] + waits.lag - elapsed_before[waits.piece]
+        if released is not None:
+            weights[len(weights) - len(waits) :][released[waits.piece]] = unbound
         weights = weights[self._edge_order]
         for first in range(0, len(weights), _BLOCK):
             block = slice(first, first + _BLOCK)

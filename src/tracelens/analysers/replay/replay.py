@@ -172,11 +172,11 @@ class Replay:
     def unchanged(self) -> Outcome:
         return self._outcome(self.graph.ends(self.own_ns))
 
-    def outcome(self, own_ns: Floats) -> Outcome:
+    def outcome(self, own_ns: Floats, released: Mask | None = None) -> Outcome:
         """The steps if each piece took this own time. Work that is left over from before them stays as it was."""
         is_left_over = (self.step == NONE) & (self.pieces.start < self._begins[self.pieces.window])
         changed = np.where(is_left_over, self.own_ns, np.rint(own_ns).astype(np.int64))
-        return self._outcome(self.graph.ends(changed))
+        return self._outcome(self.graph.ends(changed, released))
 
     def gain_ns(self, own_ns: Floats) -> int:
         return self.unchanged.step_ns - self.outcome(own_ns).step_ns

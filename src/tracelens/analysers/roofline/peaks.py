@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tracelens.analysers.rows import device_of
-from tracelens.model.peaks import peaks_of_device
+from tracelens.model.peaks import Precision, peaks_of_device
 from tracelens.store.reader import RunData
 
 Bound = Literal["compute", "memory"]
@@ -24,6 +24,8 @@ class Peaks:
     rate_source: str | None
     memory_gb_per_s: float | None
     memory_source: str | None
+    # The built-in table's, even where `rates` replaces them.
+    listed_rates: Mapping[Precision, float]
 
     def rate(self, precision: str | None) -> float | None:
         return self.rates.get(None) or self.rates.get(precision)
@@ -79,4 +81,4 @@ def peaks_of(run: RunData, rank: int, tflops: float | None = None, memory_gb_per
     memory_source = _GIVEN if bandwidth else None
     if listed and listed.memory_gb_per_s and not bandwidth:
         bandwidth, memory_source = listed.memory_gb_per_s, f"Built in, for the {listed.model}: {listed.memory_source}"
-    return Peaks(name, rates, rate_source, bandwidth, memory_source)
+    return Peaks(name, rates, rate_source, bandwidth, memory_source, listed.tflops_per_s if listed else {})

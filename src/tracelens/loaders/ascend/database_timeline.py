@@ -13,7 +13,8 @@ from tracelens.model.arguments import ArgumentWriter
 from tracelens.model.columns import Ints, ints, is_any, match_keys, nullable, whole
 from tracelens.model.drafts import DEVICE, RecordingDraft
 from tracelens.model.tables import DEVICE_WORK, Kind, make_table
-from tracelens.model.vocabulary.places import Lane
+from tracelens.model.units import TIME_LIMIT_NS
+from tracelens.model.vocabulary.places import CLOCK_COUNTER, Lane
 from tracelens.model.vocabulary.spans import span_kinds
 from tracelens.readers.sqlite_tables import integer, word
 
@@ -28,6 +29,7 @@ _CALLS = -1
 def database_timeline(profile: ProfileDatabase, scratch: Path) -> RecordingDraft:
     writer = ArgumentWriter(Path(tempfile.mkdtemp(dir=scratch), "arguments"))
     parts = [_framework(profile), _runtime(profile), _tasks(profile), _calls(profile, writer), _planes(profile, writer)]
+    clock = _clock_samples(profile, writer)
     writer.close()
     rows = pa.concat_tables(parts, promote_options="default").combine_chunks()
     if not len(rows):
@@ -49,8 +51,26 @@ def database_timeline(profile: ProfileDatabase, scratch: Path) -> RecordingDraft
         ),
         "spans": spans.append_column("kind", pa.array(kinds)),
         "launches": pa.table({"work": work[launcher >= 0], "call": launcher[launcher >= 0]}),
+        "counters": _clock_counter(clock, lanes, devices),
     }
     return RecordingDraft(tables=tables, arguments=[writer.file], copies_recorded=True)
+
+
+def _clock_samples(profile: ProfileDatabase, writer: ArgumentWriter) -> pa.Table:
+    fields = {"time_ns": integer("timestampNs"), "MHz": integer("freq"), DEVICE: integer("deviceId")}
+    rows = profile.database.read("AICORE_FREQ", **fields)
+    times = ints(rows["time_ns"])
+    rows = rows.filter((times >= 0) & (times < TIME_LIMIT_NS))
+    return rows.append_column("args", pa.array(writer.add_table(rows.select(["MHz"]))))
+
+
+def _clock_counter(clock: pa.Table, lanes: list[Lane], devices: pa.Array) -> pa.Table:
+    """The samples go on the first stream of their device."""
+    streams = np.flatnonzero([lane.process == _PROCESSES[_HARDWARE] for lane in lanes])
+    stream = match_keys(whole(clock[DEVICE]), devices.take(streams))
+    samples = clock.select(["time_ns", "args"]).filter(stream >= 0)
+    columns = {"lane": streams[stream[stream >= 0]], "name": [CLOCK_COUNTER] * len(samples)}
+    return make_table("counters", columns | {name: samples[name] for name in samples.column_names})
 
 
 def _part(section: int, rows: pa.Table, **columns: Any) -> pa.Table:

@@ -63,12 +63,20 @@ class ReportedFlopsRow(Row, kw_only=True):
     utilisation: float | None = None  # a fraction; on Ascend, the cube unit's
 
 
+class ClockRow(Row, kw_only=True):
+    """Derived, one row: the mean clock while the device computed."""
+
+    table_name = "clock"
+
+    mhz: float
+
+
 class OverheadRow(Row, kw_only=True):
     """Derived: time that rules ask about."""
 
     table_name = "overheads"
 
-    subject: str  # ai_cpu, conversion, late_launch, short_gap, pause; and input, in a recording without steps
+    subject: str  # ai_cpu, conversion; and input, in a recording without steps
     count: int
     time_ns: int
     largest: str | None = None  # the name of its largest part
@@ -121,6 +129,7 @@ COLUMNS: TableColumns = {
     "device": DeviceRow.columns(),
     "reported_flops": ReportedFlopsRow.columns(),
     "arithmetic": ArithmeticRow.columns(),
+    "clock": ClockRow.columns(),
     "overheads": OverheadRow.columns(),
     "host_steps": HostStepRow.columns(),
 }

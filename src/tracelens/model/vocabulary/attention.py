@@ -24,3 +24,11 @@ is_attention_backward = Names(r"_backward$")
 
 # These take [batch, length, heads, width]; the others, [batch, heads, length, width].
 has_length_before_heads = Names(r"^(aten::_flash_attention_|flash_attn::)")
+
+# The parts of attention that is not fused, as operators or as kernels without one.
+is_batched_product = Names(r"^aten::(bmm|baddbmm)_?$", r"(?i:batch_?matmul)", r"^triton_tem_\w*bmm")
+is_softmax = Names(r"^(?!.*(?i:log_?softmax|cross_?entropy)).*(?i:softmax)")
+is_backward_softmax = Names(r"(?i:softmax_?(backward|grad))")
+
+# Where scaled_dot_product_attention finds no fused kernel for its inputs.
+is_attention_fallback = Names(r"^aten::_scaled_dot_product_attention_math$")

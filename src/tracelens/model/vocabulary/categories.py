@@ -47,7 +47,9 @@ _OF_OPERATOR: dict[Category, Names] = {
     "elementwise": Names(
         _aten("add sub rsub mul div neg abs pow sqrt rsqrt reciprocal exp log sin cos erf lerp addcmul addcdiv"),
         _aten(r"relu gelu silu elu leaky_relu sigmoid tanh hardtanh hardswish threshold clamp\w* native_dropout"),
-        _aten(r"eq ne lt le gt ge where masked_fill fill zero foreach_\w+ fused_(adamw?|sgd|adagrad)"),
+        _aten(
+            r"eq ne lt le gt ge is(nan|inf|neginf) where masked_fill fill zero foreach_\w+ fused_(adamw?|sgd|adagrad)"
+        ),
         _ascend(
             "Adds? AddN Subs? Muls? (Real)?Divs? Neg Abs Pows? Square R?sqrt Exp Log Sin Cos Addc(mul|div) BiasAdd"
         ),
@@ -72,6 +74,19 @@ writes_no_new_tensor = Names(r"^aten::(copy_|fill_|zero_)$")
 
 # An operator's inputs are `float` whether or not it rounds them to tf32. CUTLASS's tf32 is s1688 with no type.
 is_tf32_kernel = Names(r"(?i:[tx]f32)", r"s1688(gemm|fprop|dgrad|wgrad)(?!_(f|fp|bf)16)", r"^nvjet_sss", r"_S_MX_")
+
+is_16_bit_product_kernel = Names(r"(?i:(bf|fp?)16.*gemm|gemm.*(bf|fp?)16)", r"^nvjet_(ts|hs)", r"^Cijk_\w+_(BBS|HHS)_")
+is_fp32_product_kernel = Names(r"sgemm", r"gemm_f32f32_f32f32")
+
+# CUTLASS names the elements that a kernel loads at once. With 16-bit types, aligned ones load 8.
+is_misaligned_kernel = Names(r"tensorop_\w*(f16|bf16)\w*_align[12]\b")
+
+# Kernels that already do the work of several operators, or of one for many tensors.
+is_fused_kernel = Names(r"^triton_", r"multi_tensor_apply", r"(?i:foreach)", r"^FusionOp_")
+is_foreach_operator = Names(r"^aten::_foreach_", r"^(aclnn)?Foreach")
+is_fused_update = Names(
+    r"^aten::_fused_", r"Fused\w*(Adam|Sgd|Adagrad)|AdamFunctor", r"Apply(Adam|Momentum)", r"^triton_"
+)
 
 _is_activation_kernel = Names(r"act_and_mul|rotary_embedding")
 

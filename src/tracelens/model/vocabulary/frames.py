@@ -17,6 +17,7 @@ _is_framework_frame = Names(r"^<built-in", r"(^|[/\\])torch(_npu)?[/\\]")
 is_backward_node = Names(r"^autograd::engine::evaluate_function: ")
 # Before PyTorch 1.10 the engine put no span of its own around a node.
 is_bare_backward_node = Names(r"^\w+Backward\d*$", r"^torch::autograd::")
+is_gradient_accumulation = Names(r"torch::autograd::AccumulateGrad$")
 is_optimizer_step = Names(r"^Optimizer\.step#")
 
 _is_backward_scope = Names(r"^(Gradients|recompute_Default)/")

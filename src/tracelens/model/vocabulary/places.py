@@ -40,6 +40,8 @@ KIND_OF_ASCEND_CATEGORY = {
 # Flows from a launch to its task. The framework's operator goes before the runtime's call.
 LAUNCH_FLOWS = ("async_npu", "HostToDevice")
 
+CLOCK_COUNTER = "AI Core Freq"
+
 CPU_KERNELS_PROCESS = "CPU OP"
 
 is_npu_process = Names(r"^(Ascend Hardware|Task Scheduler)$")

@@ -7,12 +7,9 @@ is_allocation_call = Names(
     r"Malloc|Free(Host|Async|Physical)?$", r"HostAlloc|^(cu|hip)Mem(Alloc|Free|Create|Map|Unmap)"
 )
 
-is_synchronising_call = Names(r"Synchronize", r"Memcpy(2D|3D|WithStream|[HD]to[HD](_v2)?)?$")
-
 # Despite their name, these block when the host's side is pageable memory.
 is_asynchronous_copy_call = Names(r"Memcpy\w*Async")
 
-is_stream_wait_call = Names(r"StreamWaitEvent")
 is_stream_wait_task = Names(r"^(?i:(event|notify)[ _]wait)", r"^(?i:mem_wait_value)")
 
 is_graph_launch = Names(r"^(cuda|cu|hip)GraphLaunch")
@@ -24,3 +21,16 @@ is_queued_launch = Names(r"^Dequeue")
 def is_runtime_lane(lane: Lane) -> bool:
     """Ascend draws a thread's runtime calls apart from its operators, on a lane with the same thread's name."""
     return lane.process == "CANN"
+
+
+# AscendCL's aclopCompileAndExecute is how every older operator runs, compiled or not.
+is_compilation = Names(r"(^|@)(acl)?opCompile$", r"^_compile\.\w+ \(dynamo_timed\)$", r"^entire_frame_compile")
+
+# What Ascend's host does at each launch of an operator whose shapes were not known beforehand.
+is_shape_work = Names(r"(^|[_@])(Tiling|InferShape|KernelResize)$")
+
+is_event_wait_call = Names(r"(?i:event_?synchronize|synchronize_?event)")
+
+# Operators that hold the host, by what they are for.
+is_value_read = Names(r"^aten::(item|_local_scalar_dense|is_nonzero|equal|allclose)$")
+is_copy_operator = Names(r"^aten::(to|_to_copy|copy_)$")

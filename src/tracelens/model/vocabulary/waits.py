@@ -8,6 +8,7 @@ is_blocking_call = Names(
     r"(?i:synchronize_?(stream|device|event))",
     r"^(cuda|hip)(Memcpy(2D|3D|Peer|ToSymbol|FromSymbol|WithStream|DtoH|HtoD)?|Free(Host)?|HostFree)(_v\d+)?$",
     r"^cuMem(cpy(DtoH|HtoD)?|Free)(_v\d+)?$",
+    r"(^|@)aclrtMemcpy$",
     r"^(ur|pi)(QueueFinish|Events?Wait)$",
 )
 
