@@ -29,8 +29,6 @@ _SPLIT = msgspec.json.Decoder(list[msgspec.Raw])
 class ArgumentFile:
     path: Path
     block_rows: list[int] = field(default_factory=list)
-    # Copies of a few rows, by their number in this file, that the load itself will ask for.
-    at_hand: dict[int, bytes] = field(default_factory=dict)
 
 
 class ArgumentWriter:
@@ -67,9 +65,6 @@ def read_arguments(files: Sequence[ArgumentFile], rows: Ints) -> Iterator[bytes]
     for run in equal_runs(blocks):
         number = blocks[run.start]
         file, block = places[number]
-        if file.at_hand and file.at_hand.keys() >= set(in_file := (rows[run] - firsts[number - block]).tolist()):
-            yield from map(file.at_hand.__getitem__, in_file)
-            continue
         with pa.OSFile(str(file.path)) as source:
             batch = pa.ipc.open_file(source).get_batch(block)
         texts = _SPLIT.decode(memoryview(batch.column(0)[0].as_buffer()))

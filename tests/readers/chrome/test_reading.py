@@ -207,11 +207,9 @@ def test_times_of_one_width_are_read_exactly(data, whole, decimals, form):
     assert nanoseconds([msgspec.Raw(form % text) for text in texts]).tolist() == expected
 
 
-@pytest.mark.parametrize("calls_in_a_chunk", [0, 1, 32])
-def test_collectives_have_their_sizes_whether_or_not_their_arguments_were_kept(tmp_path, monkeypatch, calls_in_a_chunk):
+def test_collectives_have_their_sizes_in_every_range_and_chunk(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "CHUNK_BYTES", 4096)
     monkeypatch.setattr(ranges, "RANGE_BYTES", 20_000)
-    monkeypatch.setattr(scan, "_FEW_CALLS", calls_in_a_chunk)
     events = [
         {"ph": "M", "name": f"{what}_name", "pid": 4, "tid": 1, "args": {"name": name}}
         for what, name in (("process", "HCCL"), ("thread", "Group 0 Communication"))
@@ -226,7 +224,6 @@ def test_collectives_have_their_sizes_whether_or_not_their_arguments_were_kept(t
         job()
     draft = read_recordings(RunFile(path, path.name), LoadContext(tmp_path))[0]
     assert len(draft.arguments) > 1
-    assert any(file.at_hand for file in draft.arguments) == bool(calls_in_a_chunk)
     assert derived(draft)["collectives"]["bytes"].to_pylist() == list(range(2, 62, 2))
 
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tracelens.model.arguments import ArgumentFile, ArgumentWriter, decode_arguments
 from tracelens.model.columns import UNKNOWN, Ints, Mask
@@ -27,8 +26,6 @@ from tracelens.readers.chrome.window import Window
 
 MAX_TRACKS = 200_000
 _SEGMENT_EVENTS = 200_000
-# In one chunk; together they bound what is kept to about a hundredth of the file.
-_FEW_CALLS, _CALL_BYTES = 32, 256
 _FAMILY_OF_PHASE = {
     "X": "spans",
     "C": "counters",
@@ -162,8 +159,6 @@ class _Scanner:
         # Flow names can be unique to each flow, and say nothing that the category does not.
         if family != "flows":
             columns["name"] = pa.array([event.name for event in events], pa.string())
-        if family == "spans":
-            self._keep_collectives_arguments(events, columns["name"], rows)
         if family in ("flows", "halves"):
             columns["id"] = raw_texts([event.id or event.id2 for event in events])
         batch = pa.record_batch(columns)
@@ -171,12 +166,6 @@ class _Scanner:
             self._result.damages[Damage.INVALID_TIME] += int((~valid).sum())
             batch = batch.filter(valid)
         self._held[family].append(batch)
-
-    def _keep_collectives_arguments(self, spans: list[Event], names: pa.Array, rows: Ints) -> None:
-        """HCCL's calls have their sizes read later. Where they are few, that would inflate a whole block for each."""
-        calls = pc.indices_nonzero(pc.starts_with(names, "hcom_")).to_pylist()
-        if len(calls) <= _FEW_CALLS and sum(len(spans[call].args) for call in calls) <= _FEW_CALLS * _CALL_BYTES:
-            self._arguments.file.at_hand |= {int(rows[call]): bytes(spans[call].args) for call in calls}
 
     def _write_segment(self) -> None:
         for family, batches in self._held.items():
