@@ -29,6 +29,14 @@ class RunFile:
         return self.path.read_bytes()
 
 
+def head_of(file: RunFile, size: int = 64 * 1024) -> bytes:
+    """The beginning, to tell the format. Empty if the file cannot be read; loading it then says why."""
+    try:
+        return file.head(size)
+    except OSError:
+        return b""
+
+
 class Stamp(NamedTuple):
     """What tells that a file has changed."""
 

@@ -4,7 +4,7 @@ import codecs
 import json
 from typing import TextIO
 
-from tracelens.readers.files import RunFile
+from tracelens.readers.files import RunFile, head_of
 
 MAX_TEXT_BYTES = 2**30
 _ENCODING_BYTES = 4
@@ -29,11 +29,8 @@ def open_text(file: RunFile) -> TextIO:
 
 
 def head_text(file: RunFile, size: int = 4096) -> str:
-    """The beginning, to tell the format. Empty if the file cannot be read; loading it then says why."""
-    try:
-        return decode(file.head(size))
-    except OSError:
-        return ""
+    """Empty if the file cannot be read."""
+    return decode(head_of(file, size))
 
 
 class Utf8Recoder:

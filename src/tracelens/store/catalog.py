@@ -1,6 +1,5 @@
 """The catalog of users' own data. Unlike the cache, it cannot be rebuilt."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Mapping, Sequence
@@ -8,6 +7,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from tracelens.model.errors import ConflictError, NotFoundError, ParameterError
+from tracelens.model.file_names import display_name
 from tracelens.model.user_data import MAX_LABELS, Annotation, RunChange
 from tracelens.store.catalog_file import CatalogFile
 
@@ -16,7 +16,7 @@ _UPLOAD_COLUMNS = "name, folder, content_sha256, unpacked_bytes, uploaded_ns"
 
 def folder_key(path: str) -> str:
     """A watched run is known by its place, since servers of different roots may share a data folder."""
-    return "folder:" + os.fsencode(path).decode("utf-8", "backslashreplace")
+    return "folder:" + display_name(path)
 
 
 def upload_key(name: str) -> str:

@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from tracelens.loaders.ascend.files import Content, content_of, device_folder_of, head_of
+from tracelens.loaders.ascend.files import Content, content_of, device_folder_of
 from tracelens.loaders.ascend.identity import rank_in_info_name
 from tracelens.loaders.shared.rank_names import rank_in_name
-from tracelens.readers.files import RunFile
+from tracelens.readers.files import RunFile, head_of
 from tracelens.readers.sqlite_tables import first_integers
 
 # Epoch microseconds, also where the text goes on with nanoseconds.

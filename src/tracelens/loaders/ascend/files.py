@@ -84,7 +84,6 @@ _MSPROF_NAME = re.compile(
     re.IGNORECASE,
 ).search
 _DEVICE_FOLDER = re.compile(r"(?:^|/)device_(\d{1,9})/").search
-_HEAD_BYTES = 64 * 1024
 _VENDOR_TABLES = ("kernel_details", "op_summary", "step_trace", "step_trace_time")
 
 
@@ -102,14 +101,6 @@ def belongs_to_msprof(file: RunFile) -> bool:
 
 def device_folder_of(file: RunFile) -> int | None:
     return int(match[1]) if (match := _DEVICE_FOLDER(file.name)) else None
-
-
-def head_of(file: RunFile) -> bytes:
-    """Empty if it cannot be read; loading the file then says why."""
-    try:
-        return file.head(_HEAD_BYTES)
-    except OSError:
-        return b""
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tracelens.loaders.ascend.duplicates import Clues, Origins
-from tracelens.loaders.ascend.files import COMPANIONS, Content, belongs_to_msprof, content_of, device_folder_of, head_of
+from tracelens.loaders.ascend.files import COMPANIONS, Content, belongs_to_msprof, content_of, device_folder_of
 from tracelens.loaders.shared.rank_names import rank_in_name
-from tracelens.readers.files import RunFile
+from tracelens.readers.files import RunFile, head_of
 
 _BELOW_HOME = re.compile(
     r"(?:^|/)(?:ASCEND_PROFILER_OUTPUT|FRAMEWORK|mindstudio_profiler_output|analyze|(?:device_\d+|host)(?:/(?:summary|timeline))?"

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import re
 import shutil
 import tempfile
@@ -22,6 +21,7 @@ from tracelens.loaders.ascend.step_trace import read_step_trace
 from tracelens.loaders.base import LoadContext
 from tracelens.loaders.shared.iterations import WHOLE_STEP
 from tracelens.model.errors import MsprofError
+from tracelens.model.file_names import display_name
 from tracelens.model.notices import Notice
 from tracelens.readers.files import RunFile, stamp_of
 
@@ -66,7 +66,7 @@ class RawProfile:
 
     @property
     def shown_name(self) -> str:
-        return self.name or os.fsencode(self.folder.name).decode("utf-8", "backslashreplace")
+        return self.name or display_name(self.folder.name)
 
     def fingerprint(self) -> str:
         stamps = sorted((str(file.path), stamp_of(file.path)[:2]) for file in self.files)

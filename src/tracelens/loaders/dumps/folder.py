@@ -4,12 +4,12 @@ import dataclasses
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from posixpath import basename
 
 from tracelens.loaders.base import LoadContext, Source
 from tracelens.loaders.dumps import names
 from tracelens.loaders.dumps.container import open_container
 from tracelens.loaders.dumps.entries import Entry, executions, in_listed_order, placed_columns, tensor_columns
-from tracelens.loaders.dumps.names import base_of
 from tracelens.loaders.dumps.statistics_csv import statistics_entries
 from tracelens.loaders.dumps.tensor_files import (
     array_entry,
@@ -35,7 +35,7 @@ def read_folder(source: Source, context: LoadContext) -> Iterable[RecordingDraft
     dumps = []
     for position, file in enumerate(source.files):
         with context.reading(file):
-            if base_of(file.name) == names.MAPPING_FILE:
+            if basename(file.name) == names.MAPPING_FILE:
                 real_names = names.parse_mapping(_listing(file))
             elif names.ORDER_FILE(file.name):
                 listed = [line.strip(' ",;') for line in _listing(file).splitlines()]
@@ -43,7 +43,7 @@ def read_folder(source: Source, context: LoadContext) -> Iterable[RecordingDraft
                 dumps.append((position, file))
     for position, file in dumps:
         with context.reading(file):
-            folder.read(file, real_names.get(base_of(file.name), names.base_of(file.name)), position)
+            folder.read(file, real_names.get(basename(file.name), basename(file.name)), position)
     if not folder.files_read:
         return []
     place = names.place_of(source.files[0].path.parent)
@@ -71,7 +71,7 @@ class _Folder:
             self.context.notices.add(
                 "unmapped_name", "info", f"{message}, so its type and task are unknown.", file.name
             )
-        elif names.HASHED(base_of(file.name)) and name.endswith((".json", ".bin")) and not names.is_dump_name(name):
+        elif names.HASHED(basename(file.name)) and name.endswith((".json", ".bin")) and not names.is_dump_name(name):
             # Such as a converted buffer.
             return
         if name.lower().endswith(".csv"):

@@ -1,20 +1,19 @@
 """Finding dumps: each folder of dump files is a source, and so is each dump.json of msprobe."""
 
-import contextlib
 import re
 from collections.abc import Iterable, Sequence
+from posixpath import basename
 
 from tracelens.loaders.base import InnerFolder, LoadContext, Loader, Source
 from tracelens.loaders.dumps import names
 from tracelens.loaders.dumps.container import starts_like_version_2
 from tracelens.loaders.dumps.folder import read_folder
 from tracelens.loaders.dumps.msprobe import read_msprobe
-from tracelens.loaders.dumps.names import base_of
 from tracelens.loaders.dumps.statistics_csv import has_statistics_header
 from tracelens.loaders.dumps.tensor_files import fetch_tensor
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.payloads import Payload
-from tracelens.readers.files import RunFile
+from tracelens.readers.files import RunFile, head_of
 from tracelens.readers.text import head_text
 
 _GRAPH_FOLDER = re.compile(r"(.*?)[^/]+/([0-9]+)/[0-9]+").fullmatch
@@ -50,7 +49,7 @@ class DumpLoader(_TensorsInFiles):
             else:
                 folders.setdefault(file.name.rpartition("/")[0], []).append(file)
         for folder, held in folders.items():
-            mapping = [file for file in held if base_of(file.name) == names.MAPPING_FILE and _maps_dump_names(file)]
+            mapping = [file for file in held if basename(file.name) == names.MAPPING_FILE and _maps_dump_names(file)]
             if dumps := [file for file in held if _is_dump_file(file, bool(mapping))]:
                 graph = _GRAPH_FOLDER(folder)
                 order = [order_files[graph.groups()]] if graph and graph.groups() in order_files else []
@@ -79,14 +78,13 @@ class MsprobeLoader(_TensorsInFiles):
 
 
 def _is_dump_file(file: RunFile, has_mapping: bool) -> bool:
-    name = base_of(file.name)
+    name = basename(file.name)
     if names.is_dump_name(name) or (has_mapping and names.HASHED(name)):
         return True
     if name.lower() == names.STATISTICS_FILE:
         return bool(re.search(r"rank_[0-9]+/[^/]+/[0-9]+/[0-9]+/", file.name)) or has_statistics_header(file)
     if name[-1:].isdigit() and (names.CONTAINER(name) or (name.isdigit() and len(name) >= names.MICROSECOND_DIGITS)):
-        with contextlib.suppress(OSError):
-            return starts_like_version_2(file.head(16))
+        return starts_like_version_2(head_of(file, 16))
     return False
 
 

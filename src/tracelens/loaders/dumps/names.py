@@ -69,10 +69,6 @@ def parse_mapping(text: str) -> dict[str, str]:
     return {pair[0].strip(" \"'"): pair[1].strip(' \t",;') for pair in pairs if len(pair) == 2}
 
 
-def base_of(name: str) -> str:
-    return name.rpartition("/")[2]
-
-
 def is_dump_name(name: str) -> bool:
     if name.endswith(".npy"):
         return bool(NPY(name))

@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from posixpath import basename
 from typing import Any
 
 from tracelens.loaders.base import InnerFolder, Source
 from tracelens.loaders.training.messages import MINDSPORE_MESSAGES
-from tracelens.loaders.training.record_files import RecordLoader, Rows, base_name, mindspore_files, payloads
+from tracelens.loaders.training.record_files import RecordLoader, Rows, mindspore_files, payloads
 from tracelens.model.errors import NotFoundError, UnreadableError
 from tracelens.model.payloads import Payload
 from tracelens.model.schemas.training import INFERENCE_FIGURES, MINDSPORE_EXPLAIN
@@ -50,7 +51,7 @@ class ExplainLoader(RecordLoader):
 
 
 def _written(file: RunFile) -> tuple[int, str]:
-    return int(re.findall(r"summary\.(\d+)", base_name(file))[-1]), file.name
+    return int(re.findall(r"summary\.(\d+)", basename(file.name))[-1]), file.name
 
 
 def _add(explain: Any, rows: Rows) -> None:

@@ -5,12 +5,13 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from posixpath import basename
 from typing import Any
 
 from tracelens.loaders.base import Source
 from tracelens.loaders.training.following import AppendOnlyLoader, FilePass
 from tracelens.model.errors import UnreadableError
-from tracelens.readers.files import RunFile
+from tracelens.readers.files import RunFile, head_of
 from tracelens.readers.records import HEADER_BYTES, Block, RecordReader, payload_length
 
 _SUMMARY = re.compile(r"summary\.\d+")
@@ -27,25 +28,16 @@ _SOMETHING_ELSE = (
 )
 
 
-def base_name(file: RunFile) -> str:
-    return file.name.rpartition("/")[2]
-
-
-def begins_with_record(file: RunFile) -> bool:
-    try:
-        return payload_length(file.head(HEADER_BYTES)) is not None
-    except OSError:
-        return False
-
-
 def is_record_file(file: RunFile, *, has_usual_name: bool) -> bool:
     """Users choose parts of these names, so the content decides wherever the name is not the usual one."""
-    return (has_usual_name and not file.name.endswith(_SOMETHING_ELSE)) or begins_with_record(file)
+    if has_usual_name and not file.name.endswith(_SOMETHING_ELSE):
+        return True
+    return payload_length(head_of(file, HEADER_BYTES)) is not None
 
 
 def mindspore_files(files: Sequence[RunFile]) -> Iterator[RunFile]:
     for file in files:
-        if "summary." in file.name and _SUMMARY.search(name := base_name(file)):
+        if "summary." in file.name and _SUMMARY.search(name := basename(file.name)):
             usual = "events.summary." in name or name.endswith(("_MS", "_lineage", "_explain"))
             if is_record_file(file, has_usual_name=usual):
                 yield file

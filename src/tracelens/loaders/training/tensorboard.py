@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from posixpath import basename
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from tracelens.loaders.base import Source
 from tracelens.loaders.training.events import EventLoader, Logged
 from tracelens.loaders.training.messages import TENSORBOARD_MESSAGES
-from tracelens.loaders.training.record_files import Rows, base_name, is_record_file, one_source_each
+from tracelens.loaders.training.record_files import Rows, is_record_file, one_source_each
 from tracelens.loaders.training.tensorboard_tensors import DTYPES, STRING, array_of, check_numbers, shape_of
 from tracelens.model.errors import UnreadableError
 from tracelens.model.payloads import Payload
@@ -30,7 +31,7 @@ class TensorBoardLoader(EventLoader):
     messages = TENSORBOARD_MESSAGES
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
-        named = (file for file in files if "tfevents" in base_name(file))
+        named = (file for file in files if "tfevents" in basename(file.name))
         return one_source_each(
             file for file in named if is_record_file(file, has_usual_name=bool(_USUAL_NAME(file.name)))
         )

@@ -13,6 +13,7 @@ from tracelens.loaders.base import Source
 from tracelens.loaders.dumps.names import place_of
 from tracelens.model.answers.jobs import Job
 from tracelens.model.errors import NotFoundError, NotRecordedError, StorageError, TraceLensError
+from tracelens.model.file_names import display_name
 from tracelens.tasks.convert.batch import FAILED_LIST, Resources, convert_all
 from tracelens.tasks.convert.inputs import may_be_container
 from tracelens.tasks.convert.options import DumpFile, Options
@@ -101,5 +102,5 @@ def _pack(folder: Path, archive: Path, resources: Resources) -> None:
         for path in sorted(path for path in folder.rglob("*") if path.is_file()):
             if resources.stopping.is_set():
                 raise TraceLensError("The conversion was stopped.")
-            packed.write(path, os.fsencode(path.relative_to(folder)).decode("utf-8", "backslashreplace"))
+            packed.write(path, display_name(str(path.relative_to(folder))))
             path.unlink()
