@@ -5,6 +5,7 @@ exposed_communication beside a slow link or small packets, which is true of such
 """
 
 import argparse
+import random
 import shutil
 import tempfile
 from collections import Counter
@@ -14,11 +15,30 @@ from measure import at_least
 from tracelens import Workspace
 from tracelens.pool.workers import WorkerProcesses
 from tracelens.tasks.demo.jobs.kineto import write_kineto_job
-from tracelens.tasks.demo.jobs.plan import random_plan
+from tracelens.tasks.demo.jobs.plan import FAULTS, Plan
 from tracelens.tasks.demo.jobs.torch_npu import write_torch_npu_job
 
 # Kineto records no links and no AI CPU.
 ONLY_ON_ASCEND = ("slow_link", "ai_cpu_fallback")
+
+
+def random_plan(seed: int, max_ranks: int) -> Plan:
+    """A quarter of the plans are healthy."""
+    chance = random.Random(seed)
+    fault = None if chance.random() < 0.25 else chance.choice(FAULTS)
+    sizes = [size for size in (2, 4, 8, 16, 32, 64) if size <= max_ranks and (size > 2 or fault != "stage_imbalance")]
+    ranks = chance.choice(sizes)
+    depths = [stages for stages in (1, 1, 2, 4) if ranks >= 2 * stages and (stages > 1 or fault != "stage_imbalance")]
+    return Plan(
+        seed=seed,
+        ranks=ranks,
+        stages=chance.choice(depths),
+        steps=chance.choice((3, 5, 8)),
+        fault=fault,
+        culprit=chance.randrange(ranks),
+        strength=chance.random(),
+        records_groups=fault == "stage_imbalance" or chance.random() < 0.8,
+    )
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from tracelens.readers.protobuf import MAX_FIELD_BYTES, MessageError, Schema, te
 
 _NANO_MAGIC = b"ZZZZ"
 _LENGTH_BYTES = 8
-_MESSAGES = Schema(
+DUMP_MESSAGES = Schema(
     Header="1 version bytes, 2 time_us uint64, 3 output Output*, 4 input Input*, 5 l1buffer Buffer*, 6 op_name bytes, "
     "8 space Buffer*",
     Input="1 dtype uint64, 2 layout uint64, 3 shape Shape, 4 data Place, 5 size uint64, 6 original_shape Shape, "
@@ -83,7 +83,7 @@ def open_container(path: Path, version: int | None = None) -> Container:
                     raise MessageError("the header would end beyond the end of the file")
                 return _version_2(path, stream, _LENGTH_BYTES + length, size)
             stream.seek(0)
-            return _container(path, _MESSAGES.parse_in_place("Header", stream, size), None)
+            return _container(path, DUMP_MESSAGES.parse_in_place("Header", stream, size), None)
         except MessageError as error:
             kind = f"a version {version} dump" if version else "an Ascend dump"
             raise UnreadableError(f"The file is damaged or is not {kind}: {error}.") from None
@@ -92,9 +92,9 @@ def open_container(path: Path, version: int | None = None) -> Container:
 def _version_2(path: Path, stream: BinaryIO, header_end: int, size: int) -> Container:
     stream.seek(_LENGTH_BYTES)
     if header_end <= MAX_FIELD_BYTES:
-        header = _MESSAGES.parse("Header", stream.read(header_end - _LENGTH_BYTES))
+        header = DUMP_MESSAGES.parse("Header", stream.read(header_end - _LENGTH_BYTES))
     else:
-        header = _MESSAGES.parse_in_place("Header", stream, header_end)
+        header = DUMP_MESSAGES.parse_in_place("Header", stream, header_end)
     container = _container(path, header, header_end)
     # Where the missing or extra bytes lie is unknown, so no payload can be trusted.
     if (described := header_end + sum(part.size for part in container.parts)) != size:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tracelens.loaders.dumps.container import DUMP_MESSAGES
 from tracelens.loaders.dumps.dtypes import DTYPES
 from tracelens.loaders.dumps.layouts import LAYOUTS, to_fractal_z
 from tracelens.model.tensors import Tensor
@@ -83,26 +84,18 @@ def _overflow_record(task: int) -> Tensor:
 
 
 def _container(name: str, time_us: int, inputs: Sequence[_Slot], output: _Slot) -> bytes:
-    header = _field(1, b"2.0") + _field(2, time_us) + _field(3, _description(output, 6))
-    header += b"".join(_field(4, _description(slot, 5)) for slot in inputs) + _field(6, name.encode())
-    return struct.pack("<Q", len(header)) + header + b"".join(slot.device().tobytes() for slot in (*inputs, output))
-
-
-def _description(slot: _Slot, size_field: int) -> bytes:
-    device = slot.device()
-    shape, original = (_field(1, b"".join(map(_varint, tensor.shape))) for tensor in (device, slot.host))
-    kind = _field(1, DTYPES.index(device.dtype.name)) + _field(2, LAYOUTS.index(slot.layout))
-    return kind + _field(3, shape) + _field(size_field, device.nbytes) + _field(size_field + 1, original)
-
-
-def _field(number: int, value: int | bytes) -> bytes:
-    if isinstance(value, int):
-        return _varint(number << 3) + _varint(value)
-    return _varint(number << 3 | 2) + _varint(len(value)) + value
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+    header = DUMP_MESSAGES.message_class("Header")(version=b"2.0", time_us=time_us, op_name=name.encode())
+    for slot in (*inputs, output):
+        device = slot.device()
+        (header.output if slot is output else header.input).add(
+            dtype=DTYPES.index(device.dtype.name),
+            layout=LAYOUTS.index(slot.layout),
+            shape={"axes": device.shape},
+            size=device.nbytes,
+            original_shape={"axes": slot.host.shape},
+        )
+    payloads = b"".join(slot.device().tobytes() for slot in (*inputs, output))
+    return b"".join([struct.pack("<Q", header.ByteSize()), header.SerializeToString(), payloads])
 
 
 RUNS = [

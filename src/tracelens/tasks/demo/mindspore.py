@@ -1,16 +1,15 @@
 """A synthetic MindSpore profile: one Ascend card that waits for a slow map operator."""
 
-import csv
 import itertools
 import json
 import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tracelens.loaders.mindspore.memory import MEMORY_MESSAGES
-from tracelens.tasks.demo.base import DemoRun
+from tracelens.tasks.demo.base import DemoRun, write_csv, write_json
 
 _STEPS = 30
 _BATCH = 256
@@ -53,22 +52,13 @@ def _nodes() -> list[_Node]:
     return nodes
 
 
-def _write_csv(path: Path, header: str, rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([header.split(","), *rows])
-
-
-def _write_json(path: Path, value: object) -> None:
-    path.write_text(json.dumps(value), encoding="utf-8")
-
-
 def _write_operators(folder: Path, nodes: list[_Node]) -> None:
     def tensors(node: _Node) -> str:
         shapes = {f"input_{slot}": shape for slot, shape in enumerate(node.inputs)} | {"output_0": node.output}
         described = {"format": "DEFAULT", "data_type": "FLOAT16"}
         return json.dumps({name: {**described, "shape": shape} for name, shape in shapes.items()})
 
-    _write_csv(
+    write_csv(
         folder / "framework_raw_0.csv",
         "task_id,stream_id,block_dim,full_op_name,op_name,op_type,subgraph,op_info",
         (
@@ -76,7 +66,7 @@ def _write_operators(folder: Path, nodes: list[_Node]) -> None:
             for task, node in enumerate(nodes)
         ),
     )
-    _write_csv(
+    write_csv(
         folder / "aicore_intermediate_0_detail.csv",
         "full_kernel_name,execution_time,execution_frequency",
         ([node.name, node.micros / 1000, _STEPS] for node in nodes),
@@ -107,11 +97,11 @@ def _write_steps(folder: Path, nodes: list[_Node], waits: list[int]) -> None:
         steps.append([step, *points[:2], phases[0], *points[2:], *phases[1:]])
     mean = ["-", *(sum(column) // (len(steps) - 1) for column in list(zip(*steps[1:], strict=True))[1:])]
     header = "step_num,start_point,end_point,total,fp_point,bp_point,iteration_interval,fp_and_bp,tail"
-    _write_csv(folder / "step_trace_raw_0_detail_time.csv", header, [*steps, mean])
+    write_csv(folder / "step_trace_raw_0_detail_time.csv", header, [*steps, mean])
     (folder / "min_cycle_counter_0.txt").write_text(str(_FIRST_TICK), encoding="utf-8")
     lanes = {2: "Stream 2", 100000: "Steps"}
     labels = [{"name": "thread_name", "ph": "M", "pid": 0, "tid": tid, "args": {"name": lanes[tid]}} for tid in lanes]
-    _write_json(folder / "ascend_timeline_display_0.json", [*labels, *events])
+    write_json(folder / "ascend_timeline_display_0.json", [*labels, *events])
 
 
 def _write_memory(folder: Path, nodes: list[_Node]) -> None:
@@ -140,7 +130,7 @@ def _write_pipeline(folder: Path, waits: list[int], chance: random.Random) -> No
         }
         for number, (kind, fills) in enumerate(queues.items())
     ]
-    _write_json(folder / "pipeline_profiling_0.json", {"sampling_interval": 5, "op_info": operators})
+    write_json(folder / "pipeline_profiling_0.json", {"sampling_interval": 5, "op_info": operators})
     stamps = [_HOST_MS + 5 * step for step in range(_STEPS)]
     lines = [
         f"{kind} {extra} {batch} {value} {stamp}\n"
@@ -160,7 +150,7 @@ def _write_pipeline(folder: Path, waits: list[int], chance: random.Random) -> No
         "process_info": use(user=15, sys=2),
         "op_info": [{"op_id": number, "metrics": use(user=user, sys=0)} for number, user in enumerate((1, 12, 2))],
     }
-    _write_json(folder / "minddata_cpu_utilization_0.json", cpu)
+    write_json(folder / "minddata_cpu_utilization_0.json", cpu)
 
 
 def write_slow_input(run: Path) -> None:
@@ -170,7 +160,7 @@ def write_slow_input(run: Path) -> None:
     nodes = _nodes()
     waits = [0, *(_WAIT_US + chance.randrange(600) for _ in range(_STEPS - 1))]
     info = {"context_mode": "graph", "rank_id": "0", "rank_size": 1, "stage_num": 1, "ms_version": "synthetic"}
-    _write_json(folder / "profiler_info_0.json", info)
+    write_json(folder / "profiler_info_0.json", info)
     _write_operators(folder, nodes)
     _write_steps(folder, nodes, waits)
     _write_memory(folder, nodes)

@@ -1,6 +1,5 @@
 """Writing the sample runs."""
 
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -16,13 +15,10 @@ def write_demo_runs(folder: Path) -> dict[str, str]:
         for run in runs:
             if not (folder / run.name).exists():
                 # Hidden until it is whole.
-                staging = Path(tempfile.mkdtemp(prefix=".", dir=folder))
-                try:
-                    (staging / "run").mkdir()
-                    run.write(staging / "run")
-                    (staging / "run").rename(folder / run.name)
-                finally:
-                    shutil.rmtree(staging)
+                with tempfile.TemporaryDirectory(prefix=".", dir=folder) as staging:
+                    (hidden := Path(staging, "run")).mkdir()
+                    run.write(hidden)
+                    hidden.rename(folder / run.name)
     except OSError as error:
         raise StorageError(f"The sample runs cannot be written to {folder}: {os_reason(error)}.") from error
     return {run.name: run.fault for run in runs}

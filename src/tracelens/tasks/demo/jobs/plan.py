@@ -1,6 +1,5 @@
 """What a synthetic job is like, and which findings would be right about it."""
 
-import random
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -71,22 +70,3 @@ class Plan:
             first = self.stage_of(self.culprit) * self.stage_size
             return range(first, first + self.stage_size)
         return (self.culprit,) if self.fault in _OF_ONE_RANK else range(self.ranks if self.fault else 0)
-
-
-def random_plan(seed: int, max_ranks: int = 64) -> Plan:
-    """A quarter of the plans are healthy."""
-    chance = random.Random(seed)
-    fault = None if chance.random() < 0.25 else chance.choice(FAULTS)
-    sizes = [size for size in (2, 4, 8, 16, 32, 64) if size <= max_ranks and (size > 2 or fault != "stage_imbalance")]
-    ranks = chance.choice(sizes)
-    depths = [stages for stages in (1, 1, 2, 4) if ranks >= 2 * stages and (stages > 1 or fault != "stage_imbalance")]
-    return Plan(
-        seed=seed,
-        ranks=ranks,
-        stages=chance.choice(depths),
-        steps=chance.choice((3, 5, 8)),
-        fault=fault,
-        culprit=chance.randrange(ranks),
-        strength=chance.random(),
-        records_groups=fault == "stage_imbalance" or chance.random() < 0.8,
-    )

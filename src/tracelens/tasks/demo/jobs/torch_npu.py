@@ -1,12 +1,11 @@
 """A simulated job as torch_npu's profiler would export it at Level1."""
 
-import csv
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from tracelens.model.vocabulary.collectives import group_id
+from tracelens.tasks.demo.base import write_csv, write_json
 from tracelens.tasks.demo.jobs.plan import Plan
 from tracelens.tasks.demo.jobs.simulation import MIB, MS, Exchange, RankLog, simulate, transport_between
 
@@ -29,24 +28,15 @@ def write_torch_npu_job(plan: Plan, folder: Path, *, with_timeline: bool = True)
         output = home / "ASCEND_PROFILER_OUTPUT"
         output.mkdir(parents=True)
         config = {"experimental_config": {"_profiler_level": "Level1", "_export_type": "text"}}
-        _write_json(home / f"profiler_info_{log.rank}.json", {"rank_id": log.rank, "config": config})
-        _write_json(home / "profiler_metadata.json", _metadata(plan, log.rank))
-        _write_csv(output / "kernel_details.csv", _KERNEL_HEADER, _kernel_rows(log))
+        write_json(home / f"profiler_info_{log.rank}.json", {"rank_id": log.rank, "config": config})
+        write_json(home / "profiler_metadata.json", _metadata(plan, log.rank))
+        write_csv(output / "kernel_details.csv", _KERNEL_HEADER, _kernel_rows(log))
         memory = [("PTA", _instant(log, at), size / MIB, 24 * 1024, "NPU:0") for at, size in log.memory]
-        _write_csv(output / "memory_record.csv", _MEMORY_HEADER, memory)
-        _write_json(output / "communication.json", _communication(log))
-        _write_json(output / "communication_matrix.json", _matrix(log))
+        write_csv(output / "memory_record.csv", _MEMORY_HEADER, memory)
+        write_json(output / "communication.json", _communication(log))
+        write_json(output / "communication_matrix.json", _matrix(log))
         if with_timeline:
-            _write_json(output / "trace_view.json", list(_timeline(log)))
-
-
-def _write_json(path: Path, content: object) -> None:
-    path.write_text(json.dumps(content), encoding="utf-8")
-
-
-def _write_csv(path: Path, header: str, rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as stream:
-        csv.writer(stream).writerows([header.split(","), *rows])
+            write_json(output / "trace_view.json", list(_timeline(log)))
 
 
 def _instant(log: RankLog, time_ns: int) -> str:
