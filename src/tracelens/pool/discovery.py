@@ -7,6 +7,7 @@ and otherwise in every tenth and whenever the run is asked for.
 import os
 import threading
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tracelens.model.file_names import display_name
@@ -20,19 +21,17 @@ _FULL_CHECK_EVERY = 10
 _CLOCK_TICK_S = 2.5
 
 
+@dataclass(slots=True, eq=False)
 class _Folder:
-    __slots__ = ("files", "folders", "lock", "name", "path", "recent_until", "run", "subfolders", "trusted")
-
-    def __init__(self, path: str, name: str) -> None:
-        self.path = path
-        self.name = name
-        self.lock = threading.Lock()
-        self.run: FoundRun | None = None
-        self.subfolders: dict[str, _Folder] = {}
-        self.folders: list[tuple[str, Stamp]] = []
-        self.files: list[tuple[str, Stamp]] = []
-        self.trusted = False
-        self.recent_until = 0.0
+    path: str
+    name: str
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    run: FoundRun | None = None
+    subfolders: dict[str, "_Folder"] = field(default_factory=dict)
+    folders: list[tuple[str, Stamp]] = field(default_factory=list)
+    files: list[tuple[str, Stamp]] = field(default_factory=list)
+    trusted: bool = False
+    recent_until: float = 0.0
 
 
 class Discovery:

@@ -2,8 +2,6 @@
 
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -76,7 +74,10 @@ class _Upload:
 
 
 class WatchedAndUploaded:
-    """The RunFinder of a workspace. Until `with_uploads` is set it never reads the catalog."""
+    """Where the pool learns of runs. Until `with_uploads` is set it never reads the catalog.
+
+    It returns the same FoundRun object for as long as a run is unchanged.
+    """
 
     def __init__(self, watched: Discovery, catalog: Catalog, formats: Formats, data_dir: Path) -> None:
         self.with_uploads = False
@@ -90,10 +91,9 @@ class WatchedAndUploaded:
         self._shadowed: dict[str, ShadowedRun] = {}
         self._catalog_fault = ""
         self._lock = threading.Lock()
-        self._this_thread = threading.local()
 
-    def scan(self, *, deep: bool = True) -> list[FoundRun]:
-        if not getattr(self._this_thread, "uploads_only", False):
+    def scan(self, *, deep: bool, uploads_only: bool) -> list[FoundRun]:
+        if not uploads_only:
             self._watched_runs = self._watched.scan(deep=deep)
         if not self.with_uploads:
             return self._watched_runs
@@ -113,15 +113,6 @@ class WatchedAndUploaded:
             self._read_catalog()
         upload = self._uploads.get(run.id)
         return upload.refresh(force=force) if upload else None
-
-    @contextmanager
-    def uploads_only(self) -> Iterator[None]:
-        """Scans by this thread leave the watched tree alone, which may be large, or meant to be scanned once."""
-        self._this_thread.uploads_only = True
-        try:
-            yield
-        finally:
-            self._this_thread.uploads_only = False
 
     def discovery_of(self, folder: Path) -> Discovery:
         return Discovery(folder, self._formats, self._data_dir)

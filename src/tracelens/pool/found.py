@@ -7,7 +7,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
 
 from tracelens.loaders.base import FetchingLoader, Loader, Source
 from tracelens.model.errors import UnreadableError, os_reason
@@ -108,11 +107,3 @@ class FoundRun:
     @cached_property
     def keys(self) -> tuple[str, ...]:
         return tuple(source.key for source in self.sources)
-
-
-class RunFinder(Protocol):
-    """Where the pool learns of runs. It returns the same FoundRun object for as long as a run is unchanged."""
-
-    def scan(self, *, deep: bool = True) -> list[FoundRun]: ...
-
-    def refresh(self, run: FoundRun, *, force: bool = False) -> FoundRun | None: ...

@@ -1,6 +1,5 @@
 """The jobs that a worker runs to turn one source into a cache entry. They take and leave only paths."""
 
-import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from tracelens.model.drafts import RecordingDraft
 from tracelens.model.settings import Settings
 from tracelens.model.spill import spilling_into
 from tracelens.model.tables import make_table
-from tracelens.store.manifest import DamagedCacheError, RecordingInfo, Resumption
+from tracelens.store.manifest import RecordingInfo, Resumption
 from tracelens.store.reader import read_manifest
 from tracelens.store.writer import EntryWriter
 
@@ -27,30 +26,18 @@ def load_source(loader: Loader, source: Source, scratch: Path, output: Path, set
     writer.finish(context.notices)
 
 
-def follow_source(
-    loader: FollowingLoader, format_name: str, source: Source, scratch: Path, output: Path, earlier: Path | None
-) -> None:
-    """One pass over an append-only source. `earlier` is the entry of the pass before; without it, all is read."""
-    if earlier:
-        with contextlib.suppress(DamagedCacheError):
-            _follow(loader, format_name, source, LoadContext(scratch), EntryWriter(output), earlier)
-            return
-    _follow(loader, format_name, source, LoadContext(scratch), EntryWriter(output), None)
+def follow_source(loader: Loader, source: Source, scratch: Path, output: Path, earlier: Path | None) -> None:
+    """One pass over an append-only source. `earlier` is the entry of the pass before; without it, all is read.
 
-
-def _follow(
-    loader: FollowingLoader,
-    format_name: str,
-    source: Source,
-    context: LoadContext,
-    writer: EntryWriter,
-    earlier: Path | None,
-) -> None:
+    Raises DamagedCacheError if that entry is damaged.
+    """
+    assert isinstance(loader, FollowingLoader)
+    context, writer = LoadContext(scratch), EntryWriter(output)
     before = read_manifest(earlier) if earlier else None
     growth = loader.follow(source, context, before.resumption.bookmark if before and before.resumption else None)
     # Nothing is derived, since a total over the new rows alone would be wrong.
     tables = {name: make_table(name, columns) for name, columns in growth.draft.tables.items()}
-    info = _info(format_name, source, growth.draft, {})
+    info = _info(loader.name, source, growth.draft, {})
     if earlier and before and before.resumption and not growth.starts_over:
         writer.extend(info, tables, earlier, before.recordings[0])
         context.notices.extend(before.resumption.notices)

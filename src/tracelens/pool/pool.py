@@ -13,7 +13,8 @@ from tracelens.model.errors import NotFoundError, StillLoadingError, StorageErro
 from tracelens.model.notices import Notice
 from tracelens.model.schemas.mindinsight import MINDSPORE_INFO
 from tracelens.model.settings import Settings
-from tracelens.pool.found import FoundRun, FoundSource, RunFinder
+from tracelens.pool.finders import WatchedAndUploaded
+from tracelens.pool.found import FoundRun, FoundSource
 from tracelens.pool.open_runs import OpenRun, OpenRuns
 from tracelens.pool.scheduler import Load, Scheduler, changing_notice
 from tracelens.store.cache import DiskCache
@@ -56,7 +57,7 @@ class PoolStatistics:
 class Pool:
     def __init__(
         self,
-        discovery: RunFinder,
+        discovery: WatchedAndUploaded,
         cache: DiskCache,
         executor: Executor,
         slots: int,
@@ -85,10 +86,11 @@ class Pool:
         self._ahead: deque[FoundSource] = deque()
         self._stop = threading.Event()
 
-    def scan(self, *, deep: bool = True) -> None:
+    def scan(self, *, deep: bool = True, uploads_only: bool = False) -> None:
+        """`uploads_only` leaves the watched tree alone, which may be large, or meant to be scanned once."""
         with self._scan_lock:
             began = time.monotonic()
-            listed = self.discovery.scan(deep=deep)
+            listed = self.discovery.scan(deep=deep, uploads_only=uploads_only)
             if listed != self._listed:
                 self._replace_runs(listed)
             self._scan_seconds = time.monotonic() - began

@@ -10,13 +10,14 @@ from concurrent.futures import Executor, Future
 from functools import partial
 from pathlib import Path
 
-from tracelens.loaders.base import FollowingLoader, SplittingLoader
+from tracelens.loaders.base import SplittingLoader
 from tracelens.model.errors import UnreadableError, is_storage_failure, os_reason
 from tracelens.model.notices import Notice, unreadable_notice
 from tracelens.pool.found import FoundSource
 from tracelens.pool.job import follow_source, load_source
 from tracelens.pool.workers import WorkerCrashedError
 from tracelens.store.cache import DiskCache
+from tracelens.store.manifest import DamagedCacheError
 
 logger = logging.getLogger(__name__)
 
@@ -164,11 +165,13 @@ class Scheduler:
 
     def _read(self, found: FoundSource, scratch: Path, entry: Path) -> None:
         places = found.source, scratch, entry
-        if found.family and isinstance(found.loader, FollowingLoader):
-            earlier = self._cache.newest_of(found.family)
-            self._executor.submit(follow_source, found.loader, found.loader.name, *places, earlier).result()
-        else:
+        if not found.family:
             self._executor.submit(load_source, found.loader, *places, found.settings).result()
+            return
+        try:
+            self._executor.submit(follow_source, found.loader, *places, self._cache.newest_of(found.family)).result()
+        except DamagedCacheError:
+            self._executor.submit(follow_source, found.loader, *places, None).result()
 
     def _end(self, load: Load, failure: Notice | None) -> None:
         if load.staging:

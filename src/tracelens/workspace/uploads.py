@@ -42,7 +42,7 @@ class Uploads:
             owner = "The upload" if isinstance(holder, UploadedRun) else "The watched run"
             raise ConflictError(f"{owner} {holder.name} has the name or id {query.name}. Choose another name.")
         outcome = await self._receiver.receive(query, body, declared_bytes)
-        await asyncio.to_thread(self._relist)
+        await asyncio.to_thread(self._pool.scan, uploads_only=True)
         return outcome
 
     def delete(self, run_id: str) -> None:
@@ -53,13 +53,9 @@ class Uploads:
         if record is None:
             raise NotFoundError(f"There is no upload with the id {run_id}.")
         self._receiver.delete(record)
-        self._relist()
+        self._pool.scan(uploads_only=True)
         for key in found.keys if found else ():
             self._pool.cache.discard(key)
-
-    def _relist(self) -> None:
-        with self._finder.uploads_only():
-            self._pool.scan()
 
     def _check_readable(self, folder: Path) -> None:
         """The loads go on after the first has succeeded, and the listed run finds their results in the cache."""
@@ -68,7 +64,7 @@ class Uploads:
             raise UnreadableError("The archive holds nothing that TraceLens reads.")
         trial = self._finder.trials[folder.name] = TrialRun(folder.name, runs[0].sources, runs[0].notices)
         try:
-            self._relist()
+            self._pool.scan(uploads_only=True)
             opening = self._pool.begin_opening(trial.id)
             try:
                 if not self._any_is_read(opening):
@@ -77,7 +73,7 @@ class Uploads:
                 self._pool.end_opening(opening)
         finally:
             del self._finder.trials[folder.name]
-            self._relist()
+            self._pool.scan(uploads_only=True)
 
     def _any_is_read(self, opening: Opening) -> bool:
         sources = {load.outcome: load.found for load in opening.loads.values()}
