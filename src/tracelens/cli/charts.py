@@ -30,26 +30,19 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Bars:
+class Chart:
+    title: str
+    labels: Sequence[str]
+    series: Sequence[Series]
+    show: Callable[[float], str]
+
+
+class Bars(Chart):
     """The series are stacked. Up to 32 labels are rows; more become columns."""
 
-    title: str
-    labels: Sequence[str]
-    series: Sequence[Series]
-    show: Callable[[float], str]
 
-
-@dataclass(frozen=True)
-class Lines:
+class Lines(Chart):
     """A series may be shorter than `labels`."""
-
-    title: str
-    labels: Sequence[str]
-    series: Sequence[Series]
-    show: Callable[[float], str]
-
-
-Chart = Bars | Lines
 
 
 def as_svg(chart: Chart) -> str:
@@ -89,7 +82,7 @@ def _legend(chart: Chart) -> Iterator[str]:
         x += 36 + _LETTER * len(series.name)
 
 
-def _pieces(chart: Bars, index: int) -> Iterator[tuple[float, float, str, str]]:
+def _pieces(chart: Chart, index: int) -> Iterator[tuple[float, float, str, str]]:
     """Where each piece of a bar begins, its length, its colour and its tip."""
     done = 0.0
     for series in chart.series:
@@ -98,11 +91,11 @@ def _pieces(chart: Bars, index: int) -> Iterator[tuple[float, float, str, str]]:
             done += value
 
 
-def _totals(chart: Bars) -> list[float]:
+def _totals(chart: Chart) -> list[float]:
     return [sum(max(series.values[index] or 0, 0) for series in chart.series) for index in range(len(chart.labels))]
 
 
-def _rows(chart: Bars) -> Iterator[str]:
+def _rows(chart: Chart) -> Iterator[str]:
     labels = [label if len(label) <= _LABEL_LETTERS else label[: _LABEL_LETTERS - 3] + "..." for label in chart.labels]
     left, totals = 16 + _LETTER * max(map(len, labels)), _totals(chart)
     scale = (_WIDTH - left - 120) / max(totals)
@@ -138,7 +131,7 @@ def _round_top(largest: float) -> float:
     return next(top for step in (1, 1.5, 2, 2.5, 3, 4, 5, 8, 10, 20) if (top := step * decade * _TICKS) >= largest)
 
 
-def _columns(chart: Bars) -> Iterator[str]:
+def _columns(chart: Chart) -> Iterator[str]:
     top, width = _round_top(max(_totals(chart))), _x(chart, 1) - _x(chart, 0)
     yield from _axes(chart, top)
     for index in range(len(chart.labels)):

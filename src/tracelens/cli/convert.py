@@ -1,6 +1,5 @@
 """tracelens convert, with the flags of msaccucmp convert and of MindSpore's convert_async.py."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -12,17 +11,10 @@ from tracelens.model.errors import ParameterError
 from tracelens.model.settings import DEFAULT_MEMORY_MB, default_workers
 from tracelens.model.tensors import parse_shape
 from tracelens.pool.workers import WorkerProcesses
-from tracelens.readers.files import stamp_of
 from tracelens.tasks.convert.batch import FAILED_LIST, Resources, convert_all
 from tracelens.tasks.convert.inputs import check_selection, dump_files
-from tracelens.tasks.convert.options import Options, known_layout
+from tracelens.tasks.convert.options import FileType, Options, known_layout
 from tracelens.tasks.convert.scripts import scripts_folder
-
-
-class FileType(StrEnum):
-    NPY = "npy"
-    BIN = "bin"
-    MSNPY = "msnpy"
 
 
 def convert(
@@ -47,7 +39,7 @@ def convert(
     output_tensor: Annotated[int | None, typer.Option("-o", "--output_tensor", min=0, help="Only this output.")] = None,
     file_type: Annotated[
         FileType, typer.Option("-t", "--type", case_sensitive=False, help="msnpy is .npy under MindSpore's names.")
-    ] = FileType.NPY,
+    ] = "npy",
     version: Annotated[
         int | None, typer.Option("-v", "--version", min=1, max=2, help="Of the dump format.", show_default="detected")
     ] = None,
@@ -69,7 +61,7 @@ def convert(
         raise ParameterError("--custom_script_path needs --format.")
     asked = Options(
         layout=known_layout(layout) if layout else None,
-        file_type=file_type.value,
+        file_type=file_type,
         version=version,
         shape=shape_option(shape),
         only=slots[0] if slots else None,
@@ -80,7 +72,7 @@ def convert(
     workers = min(workers or default_workers(), len(files))
     with WorkerProcesses(workers) as executor, progress_bar("Converting") as advance:
         if not scripts:
-            executor.expect_only(sum(max(stamp_of(file.path).size, 0) for file in files))
+            executor.expect_only(sum(file.size for file in files))
         outcome = convert_all(files, output, asked, Resources(executor, workers, memory_mb * 2**20), advance)
     for failure in outcome.failures:
         say(f"{', '.join(filter(None, (failure.file, failure.part)))}: {failure.reason}")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from tracelens.analysers.dumps.catalog import DumpTensor
 from tracelens.analysers.dumps.comparison import DumpComparison
 from tracelens.analysers.dumps.pairs import TensorPair
 from tracelens.cli.documents import Document, Section
@@ -30,7 +29,7 @@ def _sections(result: DumpComparison) -> Iterator[Section]:
         (result.right, result.only_right, result.only_right_count),
     ):
         if tensors:
-            rows = [_unpaired(tensor) for tensor in tensors]
+            rows = [[tensor.label, tensor.file] for tensor in tensors]
             yield Section(f"Unpaired: only in {side}", _more(len(rows), count), ["Tensor", "File"], rows, (0, 1))
     for side, notices in ((result.left, result.left_notices), (result.right, result.right_notices)):
         if notices:
@@ -70,10 +69,6 @@ def _figures(pair: TensorPair) -> list[str]:
     }
     values = {name: getattr(pair.metrics, name) if pair.metrics else None for name in formats}
     return [UNKNOWN if value is None else format(value, formats[name]) for name, value in values.items()]
-
-
-def _unpaired(tensor: DumpTensor) -> list[str]:
-    return [tensor.label, tensor.file]
 
 
 def _more(shown: int, total: int) -> list[str]:

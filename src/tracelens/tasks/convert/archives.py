@@ -54,7 +54,7 @@ class Archives:
         work.mkdir(parents=True)
         try:
             self._sweep()
-            needed = sum(file.path.stat().st_size for file in files if file.path.is_file())
+            needed = sum(file.size for file in files)
             if needed > shutil.disk_usage(work).free:
                 raise StorageError(f"The data folder has no room for the {needed:,} bytes of these dumps.")
             outcome = convert_all(files, work / "files", options, resources, advance)

@@ -24,6 +24,7 @@ _BATCH_BYTES = 32 * 2**20
 _BATCH_FILES = 64
 # A tensor that cannot be converted in slabs is held as read, as reordered and as cropped or widened.
 _MEMORY_PER_BYTE = 4
+_Batch = list[DumpFile]
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,6 @@ class Resources:
     stopping: threading.Event = field(default_factory=threading.Event)
 
 
-@dataclass
-class _Batch:
-    files: list[DumpFile] = field(default_factory=list)
-    sizes: list[int] = field(default_factory=list)
-
-    @property
-    def memory(self) -> int:
-        return max(self.sizes) * _MEMORY_PER_BYTE
-
-
 def convert_all(
     files: Sequence[DumpFile],
     folder: Path,
@@ -56,7 +47,7 @@ def convert_all(
     """Also writes the list of failures and mapping.csv. `progress` is given the bytes done and in all."""
     outcome = Outcome()
     waiting = deque(_batches(_without_clashes(files, outcome)))
-    done, total = 0, sum(sum(batch.sizes) for batch in waiting)
+    done, total = 0, sum(file.size for batch in waiting for file in batch)
     running: dict[Future[Outcome], _Batch] = {}
     with _output_folder(folder) as output:
         while waiting or running:
@@ -64,14 +55,14 @@ def convert_all(
                 raise TraceLensError("The conversion was stopped.")
             while waiting and _has_room(waiting[0], list(running.values()), resources):
                 batch = waiting.popleft()
-                running[resources.executor.submit(convert_files, batch.files, options, output)] = batch
+                running[resources.executor.submit(convert_files, batch, options, output)] = batch
             for future in wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
                 batch = running.pop(future)
                 if result := _result(future, batch):
                     outcome.add(result)
-                    done += sum(batch.sizes)
+                    done += sum(file.size for file in batch)
                 else:
-                    waiting += (_Batch([file], [size]) for file, size in zip(batch.files, batch.sizes, strict=True))
+                    waiting += ([file] for file in batch)
             progress(done, total)
         outcome.failures.sort(key=lambda failure: failure.file)
         _write_failures(outcome.failures, output)
@@ -90,20 +81,18 @@ def _without_clashes(files: Sequence[DumpFile], outcome: Outcome) -> Iterator[Du
 
 
 def _batches(files: Iterator[DumpFile]) -> Iterator[_Batch]:
-    batch = _Batch()
+    batch: _Batch = []
     for file in files:
-        size = os.path.getsize(file.path) if os.path.isfile(file.path) else 0
-        if batch.files and (len(batch.files) == _BATCH_FILES or sum(batch.sizes) + size > _BATCH_BYTES):
+        if batch and (len(batch) == _BATCH_FILES or file.size + sum(other.size for other in batch) > _BATCH_BYTES):
             yield batch
-            batch = _Batch()
-        batch.files.append(file)
-        batch.sizes.append(size)
-    if batch.files:
+            batch = []
+        batch.append(file)
+    if batch:
         yield batch
 
 
 def _has_room(batch: _Batch, running: Sequence[_Batch], resources: Resources) -> bool:
-    memory = batch.memory + sum(other.memory for other in running)
+    memory = _MEMORY_PER_BYTE * sum(max(file.size for file in each) for each in (batch, *running))
     return not running or (len(running) < resources.workers and memory <= resources.budget_bytes)
 
 
@@ -114,10 +103,10 @@ def _result(future: Future[Outcome], batch: _Batch) -> Outcome | None:
     except StorageError:
         raise
     except Exception as error:
-        if len(batch.files) > 1:
+        if len(batch) > 1:
             return None
         reason = f"Its worker failed ({type(error).__name__}), perhaps for lack of memory."
-        return Outcome(failures=[Failure(batch.files[0].shown, None, reason)])
+        return Outcome(failures=[Failure(batch[0].shown, None, reason)])
 
 
 @contextlib.contextmanager

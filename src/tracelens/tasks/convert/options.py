@@ -1,11 +1,13 @@
 """What a conversion is asked to do, and what came of it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from tracelens.loaders.dumps.layouts import LAYOUTS
 from tracelens.model.errors import ParameterError
+from tracelens.readers.files import stamp_of
 
 FileType = Literal["npy", "bin", "msnpy"]
 
@@ -29,6 +31,11 @@ class DumpFile:
     path: Path
     shown: str
     subfolder: str = ""
+
+    @cached_property
+    def size(self) -> int:
+        """0 if it is missing; converting it then says so."""
+        return max(stamp_of(self.path).size, 0)
 
 
 @dataclass(frozen=True)
