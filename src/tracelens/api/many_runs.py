@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from tracelens.analysers.training.lineage import LINEAGE_FORMATS, lineage_of
@@ -24,10 +25,9 @@ async def runs_with(workspace: Workspace, formats: Collection[str]) -> list[Run]
     def find() -> list[Run]:
         runs = []
         for info in workspace.runs():
-            try:
-                runs += [workspace.run(info.id)] if set(info.formats).intersection(formats) else []
-            except NotFoundError:
-                continue
+            if set(info.formats).intersection(formats):
+                with suppress(NotFoundError):
+                    runs.append(workspace.run(info.id))
         return runs
 
     return await asyncio.to_thread(find)

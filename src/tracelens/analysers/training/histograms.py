@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from tracelens.analysers.base import analyser
 from tracelens.analysers.tensors.histogram import BinsQuery, automatic_bins, tensor_histogram
 from tracelens.analysers.thinning import evenly_spaced
-from tracelens.analysers.training.series import LoggedAt, StepRangeQuery, Tag, logged_at, series_of
+from tracelens.analysers.training.series import LoggedAt, StepRangeQuery, Tag, series_of
 from tracelens.model.errors import ParameterError
 from tracelens.model.queries import Index
 from tracelens.store.reader import RunData
@@ -104,9 +104,8 @@ def histograms(run: RunData, query: HistogramsQuery) -> Histograms:
 
 def _step_histogram(row: dict[str, Any], edges: Floats) -> StepHistogram:
     spread = Buckets.of(row).spread_over(edges).tolist()
-    recorded = ("min", "max", "nan_count", "positive_infinity_count", "negative_infinity_count")
+    recorded = ("step", "wall_time_s", "min", "max", "nan_count", "positive_infinity_count", "negative_infinity_count")
     return StepHistogram(
-        **logged_at(row),
         **{name: row[name] for name in recorded},
         counts=spread[1:-1],
         below=spread[0],

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from tracelens.analysers.base import analyser
-from tracelens.analysers.training.series import LoggedAt, Step, Tag, logged_at, series_of
+from tracelens.analysers.training.series import LoggedAt, Step, Tag, series_of
 from tracelens.analysers.training.tags import StepsQuery
 from tracelens.model.errors import NotFoundError
 from tracelens.model.queries import Index, Page, Query
@@ -53,7 +53,7 @@ class Picture:
 def images(run: RunData, query: StepsQuery) -> Page[LoggedImage]:
     """The steps at which a tag has an image. `images/content` gives the bytes."""
     series = series_of(run, "image", query.tag).within(query)
-    items = [LoggedImage(**row | logged_at(row)) for _, row in series.only(query.rows).rows()]
+    items = [LoggedImage(**row) for _, row in series.only(query.rows).rows()]
     return Page[LoggedImage](items=items, total=len(series))
 
 

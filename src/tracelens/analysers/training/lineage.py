@@ -53,8 +53,6 @@ class LineageColumns(BaseModel):
     test_dataset_count: int | None = None
     dataset_id: str | None = Field(default=None, description="The same for runs with the same data pipeline.")
 
-    model_config = {"protected_namespaces": ()}
-
 
 class Lineage(LineageColumns):
     metric: Values = {}

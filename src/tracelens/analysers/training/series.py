@@ -91,7 +91,9 @@ class Series:
         for piece in self.pieces:
             places = np.flatnonzero((self.kept >= first) & (self.kept < first + len(piece.rows)))
             rows = piece.table.take(piece.rows[self.kept[places] - first]).to_pylist()
-            found |= zip(places.tolist(), ((piece.recording, row) for row in rows), strict=True)
+            for place, row in zip(places.tolist(), rows, strict=True):
+                row["wall_time_s"] = row["wall_time_s"] if np.isfinite(row["wall_time_s"]) else None
+                found[place] = piece.recording, row
             first += len(piece.rows)
         return [found[place] for place in range(len(self))]
 
@@ -153,11 +155,6 @@ def series_of(run: RunData, kind: SummaryKind, tag: str, *, keep_superseded: boo
         raise NotFoundError(f"A restart voided every step of the {kind} tag {tag}.")
     alike = difflib.get_close_matches(tag[:200], sorted(tags)[:_TAGS_SUGGESTED_FROM], cutoff=0.4)
     raise NotFoundError(f"There is no {kind} tag {tag}." + (f" The nearest: {', '.join(alike)}." if alike else ""))
-
-
-def logged_at(row: dict[str, Any]) -> dict[str, Any]:
-    """The fields of LoggedAt."""
-    return {"step": row["step"], "wall_time_s": row["wall_time_s"] if np.isfinite(row["wall_time_s"]) else None}
 
 
 def _rows_by_tag(part: pa.Table, wanted: Callable[[str], object] | None) -> list[tuple[str, Ints]]:

@@ -11,7 +11,6 @@ from tracelens.analysers.training.series import (
     SummaryKind,
     Tag,
     all_series,
-    logged_at,
     series_of,
 )
 from tracelens.model.queries import Page, PageQuery, SearchText
@@ -58,7 +57,7 @@ def summaries(run: RunData, query: SummariesQuery) -> Page[SummaryTag]:
 def texts(run: RunData, query: StepsQuery) -> Page[Text]:
     """The text that was logged under a tag, by step."""
     series = series_of(run, "text", query.tag).within(query)
-    items = [Text(**logged_at(row), text=row["text"]) for _, row in series.only(query.rows).rows()]
+    items = [Text(**row) for _, row in series.only(query.rows).rows()]
     return Page[Text](items=items, total=len(series))
 
 

@@ -11,7 +11,7 @@ from tracelens.analysers.tensors.difference import TensorDifference, tensor_diff
 from tracelens.analysers.tensors.histogram import BinsQuery, TensorHistogram, tensor_histogram
 from tracelens.analysers.tensors.slicing import TensorSlice, tensor_slice
 from tracelens.analysers.tensors.statistics import TensorStatistics, tensor_statistics
-from tracelens.analysers.training.series import LoggedAt, Step, Tag, logged_at, series_of
+from tracelens.analysers.training.series import LoggedAt, Step, Tag, series_of
 from tracelens.analysers.training.tags import StepsQuery
 from tracelens.model.errors import ParameterError
 from tracelens.model.queries import Page, Query
@@ -68,7 +68,7 @@ def logged_tensor(run: RunData, tag: str, step: int | None) -> LoggedTensor:
 def tensors(run: RunData, query: StepsQuery) -> Page[TensorStep]:
     """The steps at which a tag has a tensor."""
     series = series_of(run, "tensor", query.tag).within(query)
-    items = [TensorStep(**row | logged_at(row)) for _, row in series.only(query.rows).rows()]
+    items = [TensorStep(**row) for _, row in series.only(query.rows).rows()]
     return Page[TensorStep](items=items, total=len(series))
 
 
@@ -77,9 +77,7 @@ def statistics_by_step(run: RunData, query: StepsQuery) -> Page[TensorStepStatis
     """The statistics of a tag's tensor at each step. Every tensor of the page is read."""
     series = series_of(run, "tensor", query.tag).within(query)
     items = [
-        TensorStepStatistics(
-            **row | logged_at(row), statistics=tensor_statistics(LoggedTensor.fetched(recording, row).values)
-        )
+        TensorStepStatistics(**row, statistics=tensor_statistics(LoggedTensor.fetched(recording, row).values))
         for recording, row in series.only(query.rows).rows()
     ]
     return Page[TensorStepStatistics](items=items, total=len(series))

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field
@@ -39,8 +38,6 @@ _NO_DATASET_MARK = 1
 
 
 class Training(BaseModel):
-    model_config = ConfigDict(protected_namespaces=())
-
     loss_function: str | None
     train_dataset_path: str | None
     train_dataset_count: int | None
@@ -74,8 +71,6 @@ class AddedInfoChange(AddedInfo):
 
 
 class LineageObject(BaseModel):
-    model_config = ConfigDict(protected_namespaces=())
-
     summary_dir: str
     added_info: AddedInfo
     model_lineage: ModelLineage | None = None
@@ -117,18 +112,11 @@ class Updated(BaseModel):
     status: Literal["success"] = "success"
 
 
-@dataclass(frozen=True)
-class _Row:
-    lineage: RunLineage
-    # What MindInsight has besides, or spells otherwise.
-    own: dict[str, Any]
+class _Row(RunLineage):
+    """With what MindInsight has besides."""
 
-    def value_of(self, field: str) -> Any:
-        return self.own[field] if field in self.own else self.lineage.value_of(field)
-
-    @property
-    def fields(self) -> dict[str, Any]:
-        return dict(self.lineage) | self.own
+    summary_dir: str
+    dataset_mark: str
 
 
 async def _found(service: Service, workspace: Workspace, search: Search) -> tuple[int, list[_Row]]:
@@ -141,12 +129,8 @@ def _searched(workspace: Workspace, lineages: Sequence[RunLineage], search: Sear
     rows = {}
     for each in lineages:
         mark = marks.setdefault(each.dataset_id, len(marks) + 1)
-        own = {
-            "summary_dir": train_id_of(each.run),
-            "dataset_mark": str(mark),
-            "dataset_graph": each.dataset_graph or {},
-        }
-        rows[each.run_id] = _Row(each, own)
+        fields = dict(each, dataset_graph=each.dataset_graph or {})
+        rows[each.run_id] = _Row(**fields, summary_dir=train_id_of(each.run), dataset_mark=str(mark))
     conditions = search.conditions
     found = [rows[info.id] for info in newest_first(workspace.runs()) if info.id in rows]
     found = [row for row in found if all(each.holds_for(row.value_of(each.field)) for each in conditions)]
@@ -160,7 +144,7 @@ def _searched(workspace: Workspace, lineages: Sequence[RunLineage], search: Sear
 def _customized(rows: Sequence[_Row]) -> dict[str, CustomizedField]:
     types: dict[str, set[str]] = {}
     for group in ("metric", "user_defined"):
-        for name, value in (item for row in rows for item in getattr(row.lineage, group).items()):
+        for name, value in (item for row in rows for item in getattr(row, group).items()):
             types.setdefault(f"{group}/{name}", set()).add(type(value).__name__)
     return {
         key: CustomizedField.model_validate(
@@ -175,13 +159,12 @@ def _customized(rows: Sequence[_Row]) -> dict[str, CustomizedField]:
 
 
 def _object(row: _Row, search: LineageSearch) -> LineageObject:
-    fields = row.fields
-    added = {name: fields[name] for name in AddedInfo.model_fields if fields[name] is not None}
-    found = LineageObject(summary_dir=fields["summary_dir"], added_info=AddedInfo(**added))
+    added = row.model_dump(include=set(AddedInfo.model_fields), exclude_none=True)
+    found = LineageObject(summary_dir=row.summary_dir, added_info=AddedInfo(**added))
     if "model" in search.types:
-        found.model_lineage = ModelLineage(**fields)
+        found.model_lineage = ModelLineage(**dict(row))
     if "dataset" in search.types:
-        found.dataset_graph = fields["dataset_graph"]
+        found.dataset_graph = row.dataset_graph
     return found
 
 
@@ -225,22 +208,17 @@ async def dataset_graph(named: ByRun) -> Response:
     return await json_answer(lambda: answer, exclude_unset=True)
 
 
+@old_searches.post("/models/model_lineage", operation_id="minddata_model_lineage", response_model=FlatLineages)
+@searches.post("/models/model_lineage", operation_id="mindinsight_model_lineage", response_model=FlatLineages)
 async def model_lineage(service: CurrentService, workspace: ScannedWorkspace, body: Search | None = None) -> Response:
     """The search of MindInsight 0.1, with flat rows. A metric is named `metric_<name>`."""
     count, rows = await _found(service, workspace, body or Search())
-    return await json_answer(lambda: FlatLineages(count=count, object=[FlatLineage(**row.fields) for row in rows]))
+    return await json_answer(lambda: FlatLineages(count=count, object=[FlatLineage(**dict(row)) for row in rows]))
 
 
+@old_searches.post("/datasets/dataset_lineage", operation_id="minddata_dataset_lineage", response_model=DatasetLineages)
+@searches.post("/datasets/dataset_lineage", operation_id="mindinsight_dataset_lineage", response_model=DatasetLineages)
 async def dataset_lineage(service: CurrentService, workspace: ScannedWorkspace, body: Search | None = None) -> Response:
     """The same search, answered with each run's data pipeline."""
     count, rows = await _found(service, workspace, body or Search())
-    return await json_answer(lambda: DatasetLineages(count=count, object=[DatasetLineage(**row.own) for row in rows]))
-
-
-for _router, _name in ((searches, "mindinsight"), (old_searches, "minddata")):
-    _router.post("/models/model_lineage", operation_id=f"{_name}_model_lineage", response_model=FlatLineages)(
-        model_lineage
-    )
-    _router.post("/datasets/dataset_lineage", operation_id=f"{_name}_dataset_lineage", response_model=DatasetLineages)(
-        dataset_lineage
-    )
+    return await json_answer(lambda: DatasetLineages(count=count, object=[DatasetLineage(**dict(row)) for row in rows]))

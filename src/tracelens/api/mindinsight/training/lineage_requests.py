@@ -38,7 +38,7 @@ class TypeChoice(BaseModel):
 class Search(BaseModel):
     """Further keys name a metric or a user-defined value, and hold a comparison."""
 
-    model_config = ConfigDict(extra="allow", protected_namespaces=())
+    model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Comparison[StrictInt | StrictFloat | StrictStr | StrictBool]] = Field(init=False)
     # How such keys begin, and the group that they name.
     groups: ClassVar[dict[str, str]] = {"metric_": "metric"}

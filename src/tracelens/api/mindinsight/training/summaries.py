@@ -11,7 +11,7 @@ from tracelens.analysers.mindinsight.buckets import Bucket, bucket_triples
 from tracelens.analysers.training.histograms import HistogramsQuery, histograms
 from tracelens.analysers.training.images import ImageQuery, Picture, logged_image
 from tracelens.analysers.training.scalars import CurveQuery, chosen_series, finite_or_null
-from tracelens.analysers.training.series import Series, Step, logged_at
+from tracelens.analysers.training.series import Series, Step
 from tracelens.api.answers import PICTURE_RESPONSES, json_answer, picture_answer
 from tracelens.api.dependencies import CurrentService, ScannedWorkspace
 from tracelens.api.many_runs import ask_each
@@ -130,9 +130,7 @@ async def image_metadata(named: ByRun, tag: Required) -> Response:
     """Every step that has an image."""
     series = await named.ask(lambda data: tagged_series(data, tag, "image"))
     return await json_answer(
-        lambda: ImageMetadata(
-            metadatas=[ImageAtStep(**row, wall_time=logged_at(row)["wall_time_s"]) for _, row in series.rows()]
-        )
+        lambda: ImageMetadata(metadatas=[ImageAtStep(**row, wall_time=row["wall_time_s"]) for _, row in series.rows()])
     )
 
 

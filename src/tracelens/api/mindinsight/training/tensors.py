@@ -11,7 +11,7 @@ from tracelens.analysers.mindinsight.buckets import Bucket, on_shared_buckets
 from tracelens.analysers.tensors.histogram import tensor_histogram
 from tracelens.analysers.tensors.slicing import Elements, tensor_slice
 from tracelens.analysers.tensors.statistics import TensorStatistics, tensor_statistics
-from tracelens.analysers.training.series import Series, Step, logged_at
+from tracelens.analysers.training.series import Series, Step
 from tracelens.analysers.training.tensors import LoggedTensor
 from tracelens.api.answers import json_answer
 from tracelens.api.dependencies import CurrentService, ScannedWorkspace
@@ -103,7 +103,7 @@ def _statistics(part: TensorStatistics, whole: TensorStatistics) -> OverallStati
 
 def _at_step(row: dict[str, Any], **details: Any) -> TensorAtStep:
     value = TensorValue(dims=row["shape"], data_type=f"DT_{row['dtype'].upper()}", **details)
-    return TensorAtStep(wall_time=logged_at(row)["wall_time_s"], step=row["step"], value=value)
+    return TensorAtStep(wall_time=row["wall_time_s"], step=row["step"], value=value)
 
 
 def _respelled(elements: Any) -> Any:
