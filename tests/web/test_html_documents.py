@@ -41,7 +41,7 @@ def test_a_comparison_draws_both_runs_and_the_causes(open_workspace, tmp_path):
     workspace = open_workspace(tmp_path)
     steps, causes = charts_of(comparison_document(workspace.run("after").compare(workspace.run("before"))))[:2]
     assert {"#1. Baseline's steps: 60.00 us", "#12. Candidate's steps: 90.00 us"} < set(widths_of(steps))
-    assert "Rank 0: gemm. Time added to a step: 30.00 us" in widths_of(causes)
+    assert "Rank 0: gemm. Time added: 30.00 us" in widths_of(causes)
 
 
 @pytest.mark.parametrize("kind", [Bars, Lines])

@@ -13,6 +13,7 @@ from tracelens.model.answers.report import OperatorTotal
 from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery, SearchText
 from tracelens.model.tables import KindLabel
 from tracelens.model.vocabulary.host import is_step_mark
+from tracelens.model.vocabulary.inference import served_batch, without_batch
 from tracelens.store.reader import Recording, RunData
 
 OPERATOR_SUMS = ["count", "total_ns", "self_ns", "device_ns", "self_device_ns"]
@@ -37,7 +38,13 @@ class OperatorsQuery(PageQuery, RankQuery):
 
 def operator_totals_of(recordings: Sequence[Recording]) -> pa.Table:
     """The marks of all steps share one name, or a long recording's rankings would hold little else."""
-    return renamed(gathered(recordings, "operator_totals"), lambda name: STEP_MARKS if is_step_mark(name) else name)
+    return renamed(gathered(recordings, "operator_totals"), _shared_name)
+
+
+def _shared_name(name: str) -> str:
+    if served_batch(name):
+        return without_batch(name)
+    return STEP_MARKS if is_step_mark(name) else name
 
 
 @analyser("operators", needs=("operator_totals",))

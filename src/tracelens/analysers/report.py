@@ -11,11 +11,13 @@ from tracelens.analysers.base import analyser
 from tracelens.analysers.caveats import caveats_of, has_lost_work
 from tracelens.analysers.cluster.flops import flops_of
 from tracelens.analysers.cluster.links import links_of
+from tracelens.analysers.cluster.typical import typical_steps
 from tracelens.analysers.findings.findings import findings_of
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.memory.pools import pools_of
 from tracelens.analysers.operators import OPERATOR_SUMS, operator_totals_of
 from tracelens.analysers.overview import missing_ranks_of, span_totals_of
+from tracelens.analysers.roofline.peaks import peaks_of
 from tracelens.analysers.rows import gathered
 from tracelens.analysers.step_time import step_time_of, step_times_of
 from tracelens.analysers.steps import device_time_of, steps_of
@@ -25,7 +27,7 @@ from tracelens.model.answers.report import (
     RankReport,
     Report,
 )
-from tracelens.model.columns import UNKNOWN, Groups, codes, ints, words
+from tracelens.model.columns import UNKNOWN, Groups, codes, exact_sum, ints, words
 from tracelens.model.queries import Index, Query
 from tracelens.store.reader import RunData
 
@@ -71,7 +73,7 @@ def _rank_report(run: RunData, rank: int, top: int) -> RankReport:
     by_type, more_types = _ranking(KernelTotal, kernels, "type", _KERNEL_SUMS, "total_ns", top)
     calls = operator_totals_of(recordings)
     operators, more_operators = _ranking(OperatorTotal, calls, "name", OPERATOR_SUMS, "self_ns", top)
-    times = step_times_of(run)
+    times, typical = step_times_of(run), typical_steps(run).get(rank)
     return RankReport(
         rank=rank,
         spans=span_totals_of(recordings),
@@ -84,6 +86,10 @@ def _rank_report(run: RunData, rank: int, top: int) -> RankReport:
         memory=pools_of(run, rank),
         flops=flops_of(run, rank),
         step_time_ns=times.median_on(rank) if times and rank in times.by_rank else None,
+        step_idle_ns=typical.idle_ns if typical and typical.period.is_step else None,
+        device=peaks_of(run, rank).device,
+        kernel_time_ns=exact_sum(ints(kernels["total_ns"], 0)) if len(kernels) else None,
+        operator_time_ns=exact_sum(ints(calls["self_ns"], 0)) if len(calls) else None,
     )
 
 

@@ -5,17 +5,20 @@ leave out, and the device's work when the host runs ahead.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tracelens.analysers.lost_work import holds_work, is_complete
 from tracelens.analysers.memo import per_run
-from tracelens.model.answers.report import LeftOut, StepBasis, StepTime
+from tracelens.model.answers.report import LeftOut, PhaseTime, StepBasis, StepTime
 from tracelens.model.schemas.profile import IterationRow, StepPhasesRow, StepRow
+from tracelens.model.vocabulary.inference import Phase
 from tracelens.store.reader import Recording, RunData
 
 # How often the rank has had this step's number before, and the number. A restarted job counts from the start again.
@@ -41,6 +44,10 @@ class TimedStep:
     # The first of a recording, or of one of the profiler's cycles within it.
     is_first: bool
 
+    @property
+    def phase(self) -> Phase | None:
+        return cast("Phase | None", self.row.phase)
+
 
 RankSteps = dict[StepId, TimedStep]
 
@@ -51,8 +58,10 @@ class StepTimes:
 
     basis: StepBasis
     by_rank: dict[int, RankSteps]
-    slowest_ns: dict[StepId, int]
+    slowest: RankSteps
     left_out: dict[StepId, LeftOut]
+    # The steps that give the step time. Those of an inference server are of its commonest phase.
+    typical: list[StepId]
 
     @classmethod
     def of(cls, basis: StepBasis, by_rank: Mapping[int, RankSteps]) -> "StepTimes":
@@ -62,11 +71,27 @@ class StepTimes:
                 if key not in slowest or step.time_ns > slowest[key].time_ns:
                     slowest[key] = step
         slowest = dict(sorted(slowest.items()))
-        return cls(basis, dict(by_rank), {key: step.time_ns for key, step in slowest.items()}, _left_out(slowest))
+        left_out: dict[StepId, LeftOut] = {}
+        for alike in _alike(slowest):
+            left_out |= _left_out(alike)
+        phase = _phases(slowest)[0]
+        typical = [key for key, step in slowest.items() if key not in left_out and step.phase == phase]
+        return cls(basis, dict(by_rank), slowest, left_out, typical)
+
+    @cached_property
+    def slowest_ns(self) -> dict[StepId, int]:
+        return {key: step.time_ns for key, step in self.slowest.items()}
+
+    @cached_property
+    def phases(self) -> list[Phase | None]:
+        return _phases(self.slowest)
+
+    def used_in(self, phase: Phase | None) -> list[StepId]:
+        return [key for key, step in self.slowest.items() if key not in self.left_out and step.phase == phase]
 
     @property
     def typical_ns(self) -> list[int]:
-        return [time for key, time in self.slowest_ns.items() if key not in self.left_out]
+        return [self.slowest_ns[key] for key in self.typical]
 
     @property
     def median_ns(self) -> int:
@@ -76,14 +101,31 @@ class StepTimes:
     def typical_of(self, rank: int) -> RankSteps:
         """The rank's steps that count. If it has only others, those."""
         steps = self.by_rank[rank]
-        return {key: step for key, step in steps.items() if key not in self.left_out} or steps
+        return {key: steps[key] for key in self.typical if key in steps} or steps
 
     def median_on(self, rank: int) -> int:
         return median_of([step.time_ns for step in self.typical_of(rank).values()])
 
     def summary(self) -> StepTime:
         return StepTime(
-            basis=self.basis, median_ns=self.median_ns, steps=len(self.slowest_ns), steps_used=len(self.typical_ns)
+            basis=self.basis,
+            median_ns=self.median_ns,
+            steps=len(self.slowest),
+            steps_used=len(self.typical),
+            phase=self.phases[0],
+            by_phase=[self._of_phase(phase) for phase in self.phases if phase],
+        )
+
+    def _of_phase(self, phase: Phase) -> PhaseTime:
+        steps = [self.slowest[key] for key in self.used_in(phase)]
+        tokens = [step.row.tokens for step in steps if step.row.tokens is not None]
+        counted_ns = sum(step.time_ns for step in steps if step.row.tokens is not None)
+        return PhaseTime(
+            phase=phase,
+            steps=len(steps),
+            median_ns=median_of([step.time_ns for step in steps]),
+            median_tokens=median_of(tokens) if tokens else None,
+            tokens_per_s=sum(tokens) * 1e9 / counted_ns if tokens else None,
         )
 
 
@@ -161,6 +203,9 @@ def _steps_in(recording: Recording, number: int, row_type: type[StepRow]) -> Ite
         else:
             end_ns = max(end_ns, last_end_ns)
             time_ns, pause_ns = end_ns - last_end_ns, max(row.start_ns - last_end_ns, 0)
+            if row.phase == "prefill":
+                # The server may have had no request until then.
+                time_ns, pause_ns = time_ns - pause_ns, 0
         last_end_ns = end_ns
         if row.work_end_ns is None:
             # A profiler's summary tells how long the device worked, but not when.
@@ -181,6 +226,20 @@ def _end_of(row: StepRow, after: StepRow | None) -> int | None:
         if not (is_background and ends):
             ends.append(row.work_end_ns)
     return max(ends, default=None)
+
+
+def _phases(steps: RankSteps) -> list[Phase | None]:
+    """The commonest first, and of equally common ones decode."""
+    counts = Counter(step.phase for step in steps.values())
+    return sorted(counts, key=lambda phase: (-counts[phase], phase is None, phase or ""))
+
+
+def _alike(steps: RankSteps) -> list[RankSteps]:
+    """The steps that should take about equally long: all, or those of a server with one phase and similar tokens."""
+    found: dict[tuple[Phase | None, int], RankSteps] = defaultdict(dict)
+    for key, step in steps.items():
+        found[step.phase, round(math.log(step.row.tokens or 1, _WARM_UP_RATIO))][key] = step
+    return list(found.values())
 
 
 def _left_out(steps: RankSteps) -> dict[StepId, LeftOut]:

@@ -59,6 +59,7 @@ def steps_of(run: RunData, rank: int) -> list[Step]:
         for key, timed in times.by_rank.get(rank, {}).items():
             step = found[timed.recording, timed.row.step, timed.row.start_ns]
             step.step_time_ns, step.left_out = timed.time_ns, times.left_out.get(key)
+            step.tokens_per_s = None if step.tokens is None else step.tokens * 1e9 / timed.time_ns
     return list(found.values())
 
 
@@ -87,6 +88,8 @@ def _step(row: StepRow, rank: int, recording: int, origin_ns: int) -> Step:
         step=row.step,
         start_ns=None if row.start_ns is None else row.start_ns - origin_ns,
         duration_ns=row.marked_ns if is_marked else row.window_ns,
+        phase=row.phase,
+        tokens=row.tokens,
         is_stub=bool(row.is_stub),
         duration_source="inferred" if isinstance(row, IterationRow) else source,
         device_time=None if row.window_ns is None else DeviceTime.model_validate(row, from_attributes=True),

@@ -1,13 +1,27 @@
 """tracelens compare"""
 
+from typing import TypeVar
+
 import typer
 
 from tracelens.cli import options, settings
 from tracelens.cli.budget_file import read_budgets
 from tracelens.cli.loading import loaded_runs
-from tracelens.cli.verdicts import BudgetFile, MaxSlowdown, Output, Top, VerdictFormat, errors_as_junit, print_verdict
+from tracelens.cli.verdicts import (
+    BudgetFile,
+    MaxSlowdown,
+    Output,
+    Top,
+    VerdictFormat,
+    differences_if_no_verdict,
+    errors_as_junit,
+    print_verdict,
+)
+from tracelens.model.answers.comparison import Comparison, Differences
 from tracelens.model.file_names import display_name
 from tracelens.model.settings import DEFAULT_CACHE_MB
+
+Answer = TypeVar("Answer", Comparison, Differences)
 
 
 def compare(
@@ -28,13 +42,20 @@ def compare(
     cache_mb: options.CacheMb = DEFAULT_CACHE_MB,
 ) -> None:
     """Exits 1 if it is, or if it breaks a budget."""
+
+    def named(answer: Answer) -> Answer:
+        for run, path in ((answer.baseline, baseline), (answer.candidate, candidate)):
+            if run.name == ".":
+                run.name = display_name(path.resolve().name)
+        return answer
+
     with errors_as_junit(output):
         budgets = read_budgets(budget_file, max_slowdown)
         chosen = settings.settings_from(collective, threshold, peak_tflops, peak_memory_gb_per_s, export_raw)
-        with loaded_runs([baseline, candidate], data_dir, workers, cache_mb, chosen, scheduler) as (before, after):
-            result = after.compare(before, top=top, **budgets)
-    for run, path in ((result.baseline, baseline), (result.candidate, candidate)):
-        if run.name == ".":
-            run.name = display_name(path.resolve().name)
+        with (
+            loaded_runs([baseline, candidate], data_dir, workers, cache_mb, chosen, scheduler) as (before, after),
+            differences_if_no_verdict(lambda: named(after.differences(before, top)), output),
+        ):
+            result = named(after.compare(before, top=top, **budgets))
     print_verdict(result, output)
     raise typer.Exit(int(result.verdict != "pass"))

@@ -1,16 +1,21 @@
 """A comparison as a document for people, and as JUnit XML."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from xml.etree import ElementTree
 
 from tracelens.cli.documents import Document, Section
-from tracelens.cli.report_document import shortened
+from tracelens.cli.report_document import NAME_WIDTH, shortened
 from tracelens.cli.result_charts import causes_chart, compared_steps_chart
 from tracelens.cli.terminal import printable
-from tracelens.model.answers.comparison import BudgetCheck, Cause, Comparison, MetricName
+from tracelens.model.answers.comparison import BudgetCheck, Cause, Comparison, Differences, MetricName, WorkChange
 from tracelens.model.units import UNKNOWN, duration, size
+from tracelens.model.vocabulary.short_names import short_names
 
+_CAUSE_WIDTH = 70
+_SHAPES_SHOWN = 3
+# A shape is shown if it holds this part of its operator's change.
+_OF_ITS_OPERATOR = 0.1
 _TITLES: dict[MetricName, str] = {
     "step_time_ns": "Step time",
     "compute_ns": "Compute",
@@ -27,22 +32,13 @@ _TITLES: dict[MetricName, str] = {
 
 
 def comparison_document(result: Comparison) -> Document:
-    def ranking(key: str, title: str, header: Sequence[str], rows: list[list[str]], texts: Sequence[int]) -> Section:
-        omitted = result.rows_omitted.get(key, 0)
-        return Section(
-            title + (f" (top {len(rows)} of {len(rows) + omitted:,})" if omitted else ""), (), header, rows, texts
-        )
-
     per = "per step" if result.step_time.has_steps else "over the recording"
+    names = _names([*result.causes, *result.changes])
     costs = ["Rank", "Name", "Kind", "Baseline", "Candidate", "Change"]
+    causes = [_costs(item, names) for item in result.causes]
     victims = [[str(item.rank), shortened(item.name), _gain(item.delta_ns_per_step)] for item in result.victims]
     budgets = [[item.name, item.limit, _found(item), "met" if item.is_met else "BROKEN"] for item in result.budgets]
-    metrics = [
-        [_TITLES[item.name], _value(item.name, item.baseline), _value(item.name, item.candidate), _percent(item.change)]
-        for item in result.metrics
-        if item.baseline is not None or item.candidate is not None
-    ]
-    changes = [[*_costs(item), item.status] for item in result.changes]
+    changes = [[*_costs(item, names), item.status] for item in result.changes]
     links = [
         [
             f"{item.src} to {item.dst}",
@@ -53,30 +49,121 @@ def comparison_document(result: Comparison) -> Document:
         for item in result.links
     ]
     findings = [[item.code, item.message] for item in result.new_findings]
-    notices = [[item.severity, item.file or UNKNOWN, item.message] for item in result.notices]
-    causes = ranking("causes", f"Causes, in self time {per}", costs, list(map(_costs, result.causes)), (1, 2))
+
+    def ranking(key: str, title: str, header: Sequence[str], rows: list[list[str]], texts: Sequence[int]) -> Section:
+        return Section(_ranking_title(title, len(rows), result.rows_omitted.get(key, 0)), (), header, rows, texts)
+
     sections = [
-        replace(causes, chart=causes_chart(result.causes)),
+        _phases(result),
+        replace(
+            ranking("causes", f"Causes, in self time {per}", costs, causes, (1, 2)), chart=causes_chart(result.causes)
+        ),
         ranking("victims", "Ranks that only wait", ["Rank", "Waits in", "Change"], victims, (1,)),
         Section("Budgets", (), ["Budget", "Limit", "Candidate", "Result"], budgets, (0, 3)),
-        Section("Notices", (), ["Severity", "File", "Message"], notices, (0, 1, 2)),
-        Section(
-            "Figures", (), [f"{per.capitalize()}, on the worst rank", "Baseline", "Candidate", "Change"], metrics, (0,)
-        ),
+        _notices(result, is_info=False),
+        _figures(result, per),
+        _operators(result, per),
         ranking("changes", "Operators and kernels that changed", [*costs, "Status"], changes, (1, 2, 6)),
         ranking("links", "Links, in GB/s", ["Ranks", "Transport", *costs[3:]], links, (0, 1)),
         ranking("new_findings", "New findings", ["Code", "Message"], findings, (0, 1)),
+        _notices(result, is_info=True),
     ]
     verdict = Section(
         result.verdict.capitalize(), [result.summary, _evidence(result)], chart=compared_steps_chart(result)
     )
+    return _document(result, verdict, sections)
+
+
+def differences_document(found: Differences) -> Document:
+    per = "per step" if found.per == "step" else "over the recording"
+    sections = [
+        _notices(found, is_info=False),
+        _figures(found, per),
+        _operators(found, per),
+        _notices(found, is_info=True),
+    ]
+    return _document(found, Section("No verdict", [found.summary]), sections)
+
+
+def _document(result: Comparison | Differences, verdict: Section, sections: Sequence[Section]) -> Document:
     title = f"TraceLens: {result.candidate.name} against {result.baseline.name}"
     return Document(title, [verdict, *(section for section in sections if section.rows)])
 
 
+def _ranking_title(title: str, shown: int, omitted: int) -> str:
+    return f"{title} (top {shown} of {shown + omitted:,})" if omitted else title
+
+
+def _notices(result: Comparison | Differences, *, is_info: bool) -> Section:
+    chosen = [notice for notice in result.notices if (notice.severity == "info") == is_info]
+    rows = [[notice.severity, notice.file or UNKNOWN, notice.message] for notice in chosen]
+    return Section("Notices" if is_info else "Warnings", (), ["Severity", "File", "Message"], rows, (0, 1, 2))
+
+
+def _figures(result: Comparison | Differences, per: str) -> Section:
+    rows = [
+        [_TITLES[item.name], _value(item.name, item.baseline), _value(item.name, item.candidate), _percent(item.change)]
+        for item in result.metrics
+        if item.baseline is not None or item.candidate is not None
+    ]
+    return Section(
+        "Figures", (), [f"{per.capitalize()}, on the worst rank", "Baseline", "Candidate", "Change"], rows, (0,)
+    )
+
+
+def _phases(result: Comparison) -> Section:
+    rows = [
+        [
+            str(time.phase),
+            duration(time.baseline_ns),
+            duration(time.candidate_ns),
+            _percent(time.change),
+            "REGRESSION" if time.is_regression else "pass",
+        ]
+        for time in result.by_phase
+    ]
+    return Section("Steps of like tokens", (), ["Phase", "Baseline", "Candidate", "Change", "Result"], rows, (0, 4))
+
+
+def _operators(result: Comparison | Differences, per: str) -> Section:
+    changes = [change for change in result.by_operator if change.delta_ns_per_step]
+    names = short_names((change.name for change in changes), NAME_WIDTH)
+
+    def rows() -> Iterator[list[str]]:
+        for change in changes:
+            yield [names[change.name], *_work(change)]
+            for shape in change.shapes[:_SHAPES_SHOWN]:
+                if abs(shape.delta_ns_per_step) >= _OF_ITS_OPERATOR * abs(change.delta_ns_per_step):
+                    yield [shortened(f"  {_tensors(shape.input_shapes)}"), *_work(shape)]
+
+    title = _ranking_title(f"Device time by operator, {per}", len(changes), result.rows_omitted.get("by_operator", 0))
+    header = ["Operator, and its input shapes", "Baseline", "Candidate", "Change", "Kernels"]
+    return Section(title, (), header, list(rows()), (0,))
+
+
+def _tensors(shapes: str | None) -> str:
+    return " ".join(f"[{shape}]" for shape in (shapes or "").split(";") if shape) or "(no shapes)"
+
+
+def _work(change: WorkChange) -> list[str]:
+    counts = dict.fromkeys(f"{count:,g}" for count in (change.baseline_kernels, change.candidate_kernels))
+    return [
+        duration(change.baseline_ns),
+        duration(change.candidate_ns),
+        _gain(change.delta_ns_per_step),
+        " to ".join(counts),
+    ]
+
+
+def _names(items: Sequence[Cause]) -> dict[str, str]:
+    kernels = short_names((item.name for item in items if item.kind in ("kernel", "communication")), _CAUSE_WIDTH)
+    return {item.name: kernels.get(item.name) or shortened(item.name) for item in items}
+
+
 def comparison_junit(result: Comparison) -> str:
     """One test for the step time, and one for each budget."""
-    causes = [f"Rank {item.rank}: {shortened(item.name)} {_gain(item.delta_ns_per_step)}" for item in result.causes]
+    names = _names(result.causes)
+    causes = [f"Rank {item.rank}: {names[item.name]} {_gain(item.delta_ns_per_step)}" for item in result.causes]
     cases = [("step time", not result.step_time.is_regression, [result.summary, _evidence(result), *causes])]
     for check in result.budgets:
         name = check.name if check.metric else f"{check.name}: {check.limit}"
@@ -126,9 +213,9 @@ def _evidence(result: Comparison) -> str:
     )
 
 
-def _costs(item: Cause) -> list[str]:
+def _costs(item: Cause, names: Mapping[str, str]) -> list[str]:
     times = map(duration, (item.baseline_ns_per_step, item.candidate_ns_per_step))
-    return [str(item.rank), shortened(item.name), item.kind, *times, _gain(item.delta_ns_per_step)]
+    return [str(item.rank), names[item.name], item.kind, *times, _gain(item.delta_ns_per_step)]
 
 
 def _found(check: BudgetCheck) -> str:

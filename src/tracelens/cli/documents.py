@@ -3,6 +3,7 @@
 import html
 import re
 import sys
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from tracelens.cli.options import Format
 from tracelens.cli.terminal import printable, write_bytes, write_utf8
 
 _PIPE_WIDTH = 140
+_ENTRY_INDENT = 11
 _ROWS_UNFOLDED = 32
 _LONG_CELL = 24
 _HEAD = (
@@ -21,6 +23,8 @@ _HEAD = (
 _STYLE = (
     ":root{color-scheme:light dark}body{font:14px/1.45 system-ui,sans-serif;max-width:60rem;margin:2rem auto;"
     "padding:0 1rem}h1{font-size:20px}h2{font-size:16px;margin:2rem 0 .5rem}h1,h2,p{overflow-wrap:anywhere}"
+    "h3{font-size:14px;margin:1rem 0 .25rem}dl{display:grid;grid-template-columns:4rem 1fr;margin:0}"
+    "dt{opacity:.7}dd{margin:0;overflow-wrap:anywhere}"
     "svg{display:block;max-width:100%;margin:.75rem 0}summary{cursor:pointer}"
     "table{border-collapse:collapse;width:100%;font-size:13px}th{font-weight:500;opacity:.7}"
     "th,td{padding:.25rem .5rem;border-bottom:1px solid #8884;text-align:left}td.long{overflow-wrap:anywhere}"
@@ -29,11 +33,19 @@ _STYLE = (
 
 
 @dataclass(frozen=True)
+class Entry:
+    """A heading with labelled lines below it, such as a finding with its cause and advice."""
+
+    heading: str
+    lines: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
 class Section:
     """`text_columns` are aligned left and may be long; the others hold numbers. Only HTML has the chart."""
 
     title: str
-    paragraphs: Sequence[str] = ()
+    paragraphs: Sequence[str | Entry] = ()
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     text_columns: Sequence[int] = ()
@@ -63,7 +75,11 @@ def as_markdown(document: Document) -> str:
     for section in document.sections:
         lines += ["", f"## {text(section.title)}"]
         for paragraph in section.paragraphs:
-            lines += ["", text(paragraph)]
+            if isinstance(paragraph, Entry):
+                lines += ["", f"**{text(paragraph.heading)}**", ""]
+                lines += [f"- {label}: {text(line)}" for label, line in paragraph.lines]
+            else:
+                lines += ["", text(paragraph)]
         if section.rows:
             rule = [":--" if column in section.text_columns else "--:" for column in range(len(section.header))]
             rows = [map(text, section.header), rule, *(map(text, row) for row in section.rows)]
@@ -82,10 +98,16 @@ def as_html(document: Document) -> str:
         ]
         return f"<tr>{''.join(map(tag, [name] * len(cells), cells, classes))}</tr>"
 
+    def block(paragraph: str | Entry) -> str:
+        if isinstance(paragraph, str):
+            return tag("p", paragraph)
+        lines = "".join(tag("dt", label) + tag("dd", line) for label, line in paragraph.lines)
+        return f"{tag('h3', paragraph.heading)}<dl>{lines}</dl>"
+
     parts = [_HEAD, tag("title", document.title)]
     parts += [f"<style>{_STYLE}</style>", tag("h1", document.title)]
     for section in document.sections:
-        parts += [tag("h2", section.title), *(tag("p", paragraph) for paragraph in section.paragraphs)]
+        parts += [tag("h2", section.title), *map(block, section.paragraphs)]
         parts += [as_svg(section.chart)] if section.chart else []
         if section.rows:
             body = (row("td", cells, section) for cells in section.rows)
@@ -108,7 +130,19 @@ def _print_text(document: Document) -> None:
     for section in document.sections:
         console.print(Text("\n" + printable(section.title), style="bold"))
         for paragraph in section.paragraphs:
-            console.print(Text(printable(paragraph)))
+            if isinstance(paragraph, str):
+                console.print(Text(printable(paragraph)))
+                continue
+            console.print(Text(printable(paragraph.heading), style="bold"))
+            for label, line in paragraph.lines:
+                opening = f"   {label}:".ljust(_ENTRY_INDENT)
+                wrapped = textwrap.fill(
+                    printable(line),
+                    max(console.width, 40),
+                    initial_indent=opening,
+                    subsequent_indent=" " * _ENTRY_INDENT,
+                )
+                console.print(Text(wrapped))
         if section.rows:
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
             for column, title in enumerate(section.header):

@@ -8,7 +8,16 @@ import typer
 from tracelens.cli import tokens
 from tracelens.cli.budget_file import read_budgets
 from tracelens.cli.terminal import progress_bar, say, write_utf8
-from tracelens.cli.verdicts import BudgetFile, MaxSlowdown, Output, Top, VerdictFormat, errors_as_junit, print_verdict
+from tracelens.cli.verdicts import (
+    BudgetFile,
+    MaxSlowdown,
+    Output,
+    Top,
+    VerdictFormat,
+    differences_if_no_verdict,
+    errors_as_junit,
+    print_verdict,
+)
 from tracelens.client import Client
 from tracelens.model.errors import ParameterError
 from tracelens.model.queries import validated
@@ -46,7 +55,10 @@ def push(
             with progress_bar("Uploading") as advance:
                 run = client.upload(path, name, labels=labels, replace=replace, progress=advance)
             say(f"The server has {run.name} ({size(run.size_bytes)} of profile), with the id {run.id}.")
-            result = None if baseline is None else client.compare(baseline, run.id, top=top, **budgets)
+            result = None
+            if baseline is not None:
+                with differences_if_no_verdict(lambda: client.differences(baseline, run.id, top), output):
+                    result = client.compare(baseline, run.id, top=top, **budgets)
             has_passed = result is None or result.verdict == "pass"
             if set_baseline is not None and has_passed:
                 client.set_baseline(set_baseline, run.id)

@@ -1,15 +1,18 @@
 """The report as a document for people."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tracelens.analysers.cluster.links import LOCAL
-from tracelens.cli.documents import Document, Section
+from tracelens.cli.documents import Document, Entry, Section
 from tracelens.cli.result_charts import device_time_chart, links_chart, memory_chart, ranking_chart, steps_chart
-from tracelens.model.answers.report import KernelTotal, RankReport, Report
+from tracelens.model.answers.report import KernelTotal, RankReport, Report, StepTime
 from tracelens.model.findings import Finding
-from tracelens.model.units import UNKNOWN, duration, share, size
+from tracelens.model.notices import Notice
+from tracelens.model.units import UNKNOWN, duration, ranks_in_words, share, size
+from tracelens.model.vocabulary.short_names import short_names
 
-_NAME_LENGTH = 100
+NAME_WIDTH = 90
 _LINKS_SHOWN = 16
 _IN_EACH = {"step": "a step", "recording": "in the recording"}
 
@@ -18,28 +21,57 @@ def report_document(report: Report, detailed_ranks: Sequence[int]) -> Document:
     """Rankings are shown for `detailed_ranks`; if there are none, for the first rank that has any."""
     ranked = [rank for rank in report.ranks if rank.kernels or rank.operators]
     detailed = [rank for rank in ranked if rank.rank in detailed_ranks] if detailed_ranks else ranked[:1]
-    sections = [part(report) for part in (_findings, _notices, _device_time, _steps, _memory, _flops, _links)]
+    warnings = [notice for notice in report.notices if notice.severity != "info"]
+    sections = [_run(report), _findings(report), _notices("Warnings", warnings)]
+    sections += [part(report) for part in (_steps, _phases, _device_time, _memory, _flops, _links)]
     sections += [section for rank in detailed for section in _rankings(rank)]
-    sections = [section for section in sections if section.rows or section.paragraphs]
     if len(detailed) < len(ranked):
         sections.append(Section("Other ranks", ["Add --rank N to see the kernels and operators of another rank."]))
+    sections.append(_notices("Notices", [notice for notice in report.notices if notice.severity == "info"]))
+    sections = [section for section in sections if section.rows or section.paragraphs]
     return Document(f"TraceLens report: {report.name}", sections)
 
 
 def shortened(name: str) -> str:
-    return name if len(name) <= _NAME_LENGTH else name[: _NAME_LENGTH - 3] + "..."
+    return name if len(name) <= NAME_WIDTH else name[: NAME_WIDTH - 3] + "..."
+
+
+def _run(report: Report) -> Section:
+    ranks_on: dict[str, list[int]] = defaultdict(list)
+    for rank in report.ranks:
+        if rank.device:
+            ranks_on[rank.device].append(rank.rank)
+        elif rank.device_time or rank.kernels:
+            ranks_on["a device that the profile does not name"].append(rank.rank)
+    sentences = [f"{ranks_in_words(ranks).capitalize()} ran on {device}." for device, ranks in ranks_on.items()]
+    if report.step_time:
+        sentences.append(_step_time(report.step_time))
+    return Section("Run", [" ".join(sentences)] if sentences else [])
+
+
+def _step_time(job: StepTime) -> str:
+    subject = f"A {job.phase} step" if job.phase else "A step"
+    if job.basis == "inferred":
+        subject = "No steps are marked, but the work repeats. An inferred iteration"
+    sentence = f"{subject} takes {duration(job.median_ns)}"
+    if job.steps_used < job.steps and not job.phase:
+        return f"{sentence} (the median of {job.steps_used:,} of {job.steps:,}, without warm-up and outliers)."
+    return f"{sentence} (the median of {job.steps_used:,})." if job.steps_used > 1 else f"{sentence}."
 
 
 def _findings(report: Report) -> Section:
-    paragraphs = [_finding(number, finding) for number, finding in enumerate(report.findings, 1)]
-    return Section("Findings", [*(paragraphs or [_without_findings(report)]), *report.caveats])
+    entries: list[str | Entry] = [_finding(number, finding) for number, finding in enumerate(report.findings, 1)]
+    return Section(
+        "Findings",
+        [*(entries or [_without_findings(report)]), *(f"Partial data: {caveat}" for caveat in report.caveats)],
+    )
 
 
-def _finding(number: int, finding: Finding) -> str:
-    label = finding.code
+def _finding(number: int, finding: Finding) -> Entry:
+    lines = [("Cause", finding.message), ("Advice", finding.advice)]
     if finding.estimated_gain_ns:
-        label += f"; gain at most {duration(finding.estimated_gain_ns)} {_IN_EACH[finding.gain_per]}"
-    return f"{number}. {finding.message} {finding.advice} [{label}]"
+        lines.append(("Gain", f"up to {duration(finding.estimated_gain_ns)} {_IN_EACH[finding.gain_per]}"))
+    return Entry(f"{number}. {finding.code} ({finding.severity})", lines)
 
 
 def _without_findings(report: Report) -> str:
@@ -58,6 +90,7 @@ def _flops(report: Report) -> Section:
             f"{flops.per_step / 1e9:,.2f}",
             UNKNOWN if flops.tflops_per_s is None else f"{flops.tflops_per_s:,.3f}",
             share(flops.utilisation, 1),
+            share(flops.mfu, 1),
             share(flops.coverage, 1),
         ]
         for rank in report.ranks
@@ -65,7 +98,7 @@ def _flops(report: Report) -> Section:
     ]
     is_per_step = report.step_time is not None and report.step_time.basis != "inferred"
     amount = "GFLOP a step" if is_per_step else "GFLOP"
-    header = ["Rank", "From", amount, "TFLOP/s", "Of peak", "Compute time covered"]
+    header = ["Rank", "From", amount, "TFLOP/s in kernels", "Of peak", "MFU", "Compute time covered"]
     return Section("FLOPs", header=header, rows=rows, text_columns=(1,))
 
 
@@ -86,9 +119,9 @@ def _links(report: Report) -> Section:
     return Section(title, header=header, rows=rows, text_columns=(2,), chart=links_chart(links[:_LINKS_SHOWN]))
 
 
-def _notices(report: Report) -> Section:
-    rows = [[notice.severity, notice.file or UNKNOWN, notice.message, f"{notice.count:,}"] for notice in report.notices]
-    return Section("Notices", header=["Severity", "File", "Message", "Count"], rows=rows, text_columns=(0, 1, 2))
+def _notices(title: str, notices: Sequence[Notice]) -> Section:
+    rows = [[notice.severity, notice.file or UNKNOWN, notice.message, f"{notice.count:,}"] for notice in notices]
+    return Section(title, header=["Severity", "File", "Message", "Count"], rows=rows, text_columns=(0, 1, 2))
 
 
 def _device_time(report: Report) -> Section:
@@ -100,7 +133,9 @@ def _device_time(report: Report) -> Section:
             hidden = share(time.overlap_ns, time.communication_ns)
             rows.append([str(rank.rank), duration(time.window_ns), *shares, duration(time.communication_ns), hidden])
     header = ["Rank", "Window", "Compute", "Exposed comm.", "Exposed copies", "Idle", "All comm.", "Overlapped"]
-    return Section("Device time", header=header, rows=rows, chart=device_time_chart(report))
+    return Section(
+        "Device time, from the first kernel to the last", header=header, rows=rows, chart=device_time_chart(report)
+    )
 
 
 def _steps(report: Report) -> Section:
@@ -111,16 +146,24 @@ def _steps(report: Report) -> Section:
         if timed := [(step.step_time_ns, step.step) for step in rank.steps if step.step_time_ns]:
             (fastest_ns, _), (slowest_ns, slowest) = min(timed), max(timed)
             spread = map(duration, (rank.step_time_ns, fastest_ns, slowest_ns))
-            rows.append([str(rank.rank), str(len(timed)), *spread, str(slowest)])
-    if job.basis == "inferred":
-        title, opening = "Iterations", "No steps are marked, but the work repeats. An inferred iteration"
-    else:
-        title, opening = "Steps", "A step"
-    summary = f"{opening} takes {duration(job.median_ns)}"
-    if job.steps_used < job.steps:
-        summary += f" (the median of {job.steps_used:,} of {job.steps:,}, without warm-up and outliers)"
-    header = ["Rank", title, "Median", "Fastest", "Slowest", "Slowest number"]
-    return Section(title, [f"{summary}."], header, rows, chart=steps_chart(report))
+            idle = share(rank.step_idle_ns, rank.step_time_ns)
+            rows.append([str(rank.rank), str(len(timed)), *spread, str(slowest), idle])
+    title = "Iterations" if job.basis == "inferred" else "Steps"
+    header = ["Rank", title, "Median", "Fastest", "Slowest", "Slowest number", "Device idle"]
+    return Section(title, (), header, rows, chart=steps_chart(report))
+
+
+def _phases(report: Report) -> Section:
+    rows = [
+        [
+            phase.phase,
+            f"{phase.steps:,}",
+            duration(phase.median_ns),
+            *(UNKNOWN if count is None else f"{count:,.0f}" for count in (phase.median_tokens, phase.tokens_per_s)),
+        ]
+        for phase in (report.step_time.by_phase if report.step_time else [])
+    ]
+    return Section("Inference", (), ["Phase", "Steps", "Median", "Tokens a step", "Tokens/s"], rows, (0,))
 
 
 def _memory(report: Report) -> Section:
@@ -140,18 +183,32 @@ def _rankings(rank: RankReport) -> Iterator[Section]:
         return f"Rank {rank.rank}: {subject}" + (f" (top {shown} of {shown + omitted:,})" if omitted else "")
 
     def totals(key: str, subject: str, rows: Sequence[KernelTotal]) -> Section:
+        names = short_names((row.name for row in rows), NAME_WIDTH)
         cells = [
-            [shortened(row.name), f"{row.count:,}" if row.count else UNKNOWN, duration(row.total_ns)] for row in rows
+            [
+                names[row.name],
+                f"{row.count:,}" if row.count else UNKNOWN,
+                duration(row.total_ns),
+                share(row.total_ns, rank.kernel_time_ns),
+            ]
+            for row in rows
         ]
-        chart = ranking_chart("Total time", [(row.name, row.total_ns) for row in rows])
-        return Section(title(key, subject, len(rows)), (), ["Name", "Count", "Total"], cells, (0,), chart)
+        chart = ranking_chart("Total time", [(names[row.name], row.total_ns) for row in rows])
+        return Section(title(key, subject, len(rows)), (), ["Name", "Count", "Total", "Share"], cells, (0,), chart)
 
     yield totals("kernel_types", "device work by type", rank.kernel_types)
     yield totals("kernels", "kernels", rank.kernels)
     rows = [
-        [shortened(row.name), f"{row.count:,}", *map(duration, (row.self_ns, row.total_ns, row.device_ns))]
+        [
+            shortened(row.name),
+            f"{row.count:,}",
+            duration(row.self_ns),
+            share(row.self_ns, rank.operator_time_ns),
+            duration(row.total_ns),
+            duration(row.device_ns),
+        ]
         for row in rank.operators
     ]
-    header = ["Name", "Count", "Self", "Total", "On device"]
+    header = ["Name", "Count", "Self", "Share", "Total", "On device"]
     chart = ranking_chart("Self time", [(row.name, row.self_ns) for row in rank.operators])
     yield Section(title("operators", "host operators by self time", len(rows)), (), header, rows, (0,), chart)

@@ -1,7 +1,7 @@
 """What compare and push share: the options of a comparison, and printing its verdict."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 from tracelens.cli import options
-from tracelens.cli.comparison_document import comparison_document, comparison_junit, error_junit
+from tracelens.cli.comparison_document import comparison_document, comparison_junit, differences_document, error_junit
 from tracelens.cli.documents import print_document
 from tracelens.cli.terminal import write_utf8
-from tracelens.model.answers.comparison import Comparison
-from tracelens.model.errors import TraceLensError
+from tracelens.model.answers.comparison import Comparison, Differences
+from tracelens.model.errors import NotComparableError, TraceLensError
 
 
 class VerdictFormat(StrEnum):
@@ -37,6 +37,26 @@ def print_verdict(result: Comparison, output: VerdictFormat) -> None:
         write_utf8(comparison_junit(result))
     else:
         print_document(comparison_document(result), options.Format(output.value))
+
+
+@contextmanager
+def differences_if_no_verdict(differences: Callable[[], Differences], output: VerdictFormat) -> Iterator[None]:
+    """Where the block's comparison has no verdict, print what differs. The error still ends the command."""
+    try:
+        yield
+    except TraceLensError as error:
+        if error.code == NotComparableError.code and output is not VerdictFormat.JUNIT:
+            # A run without any timing has nothing to show.
+            with suppress(TraceLensError):
+                _print_differences(differences().model_copy(update={"summary": str(error)}), output)
+        raise
+
+
+def _print_differences(found: Differences, output: VerdictFormat) -> None:
+    if output is VerdictFormat.JSON:
+        write_utf8(found.model_dump_json())
+    else:
+        print_document(differences_document(found), options.Format(output.value))
 
 
 @contextmanager

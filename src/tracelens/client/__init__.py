@@ -12,7 +12,7 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from tracelens.client.pack import Package
-from tracelens.model.answers.comparison import Comparison
+from tracelens.model.answers.comparison import Comparison, Differences
 from tracelens.model.answers.report import Report
 from tracelens.model.answers.runs import Baseline, RunInfo, ServiceInfo
 from tracelens.model.answers.sql import SqlAnswer, SqlQuery
@@ -132,6 +132,12 @@ class Client:
         chosen = validated(CompareOptions, options).model_dump(exclude_none=True)
         return self._ask(
             Comparison, "GET", "comparisons", params={"baseline": baseline, "candidate": candidate} | chosen
+        )
+
+    def differences(self, baseline: str, candidate: str, top: int = 10) -> Differences:
+        """For runs that `compare` gives no verdict on."""
+        return self._ask(
+            Differences, "GET", "differences", params={"baseline": baseline, "candidate": candidate, "top": top}
         )
 
     def set_baseline(self, name: str, run: str) -> Baseline:

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from tracelens.derive.derivation import Derivation
 from tracelens.derive.formulas import Call, arithmetic_of, family_of, is_countable
 from tracelens.derive.span_tree import SpanTree
-from tracelens.model.columns import UNKNOWN, Groups, Ints, codes, ints, nullable, where_text, whole, words
+from tracelens.model.columns import UNKNOWN, Groups, Ints, Mask, codes, ints, nullable, where_text, whole, words
 from tracelens.model.shapes import largest, precision_of, tensors_of
-from tracelens.model.tables import Columns, Kind
+from tracelens.model.tables import Columns, Kind, make_table, with_all_columns
 from tracelens.model.vocabulary.categories import category_of_kernel, category_of_operator, is_tf32_kernel
 from tracelens.model.vocabulary.host import is_library_operator, is_step_mark
 
@@ -41,22 +41,44 @@ def of_operators(tables: Derivation) -> None:
     spans, tree = tables.as_given("spans"), tables.tree
     if "input_shapes" not in spans.column_names:
         return
-    kinds = ints(spans["kind"])
-    countable = where_text(spans["name"], lambda name: is_library_operator(name) and is_countable(name))
-    countable &= (kinds == Kind.OPERATOR) & (codes(spans["input_shapes"]) >= 0)
-    rows = np.flatnonzero(countable)
-    # A convolution or batched product may call matrix products: only the outermost counts.
-    rows = rows[tree.innermost(tree.parent[rows], countable) < 0]
+    rows = np.flatnonzero(_counted_operators(spans, tree))
     if not len(rows):
         return
-    calls = spans.select([name for name in ("name", "start_ns", *_CALL_CELLS) if name in spans.column_names]).take(rows)
-    calls = calls.append_column("type", calls["name"]).append_column("scope", _scopes(spans, tree, rows))
     if "kernels" in tables:
         launched_ns = tables.launched_ns[rows]
         times = np.where(launched_ns > 0, launched_ns, UNKNOWN)
     else:
         times = ints(spans["duration_ns"])[rows]
-    tables["arithmetic"] = _grouped(tables, calls, times)
+    tables["arithmetic"] = _grouped(tables, _calls(spans, tree, rows), times)
+
+
+def add_replayed_calls(tables: Derivation, tree: SpanTree, launches: Ints, replayed_at: Ints, durations: Ints) -> None:
+    """Each replay of a graph runs its captured operators once more. The arrays have an item for each kernel."""
+    captured = tables["captured_spans"]
+    operators = tree.innermost(launches, _counted_operators(captured, tree))
+    operators, replayed_at, durations = (values[operators >= 0] for values in (operators, replayed_at, durations))
+    if not len(operators):
+        return
+    runs = Groups.by(replayed_at, operators)
+    calls = _calls(captured, tree, operators[runs.sample_row]).drop_columns("start_ns")
+    calls = calls.append_column("start_ns", pa.array(replayed_at[runs.sample_row]))
+    if added := _grouped(tables, calls, runs.sum(durations)):
+        replayed = with_all_columns("arithmetic", make_table("arithmetic", added))
+        tables["arithmetic"] = pa.concat_tables([tables["arithmetic"], replayed])
+
+
+def _counted_operators(spans: pa.Table, tree: SpanTree) -> Mask:
+    countable = where_text(spans["name"], lambda name: is_library_operator(name) and is_countable(name))
+    countable &= (ints(spans["kind"]) == Kind.OPERATOR) & (codes(spans["input_shapes"]) >= 0)
+    rows = np.flatnonzero(countable)
+    # A convolution or batched product may call matrix products: only the outermost counts.
+    countable[rows[tree.innermost(tree.parent[rows], countable) >= 0]] = False
+    return countable
+
+
+def _calls(spans: pa.Table, tree: SpanTree, rows: Ints) -> pa.Table:
+    calls = spans.select([name for name in ("name", "start_ns", *_CALL_CELLS) if name in spans.column_names]).take(rows)
+    return calls.append_column("type", calls["name"]).append_column("scope", _scopes(spans, tree, rows))
 
 
 def _scopes(spans: pa.Table, tree: SpanTree, rows: Ints) -> pa.Array:

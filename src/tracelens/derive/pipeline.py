@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from tracelens.derive import (
     arithmetic,
     clocks,
+    graph_replays,
     kernels,
     kinds,
     launches,
@@ -66,6 +67,7 @@ STEPS = [
     # A kernel table's own shapes are those that the device saw, so they go before those of host operators.
     Step(arithmetic.of_kernels, needs=("kernels",), gives=("arithmetic",)),
     Step(arithmetic.of_operators, needs=("spans",), gives=("arithmetic",)),
+    Step(graph_replays.join_replays, needs=("launches",), amends=("kernels", "arithmetic", "captured_launches")),
     Step(operators.add_operator_totals, needs=("spans",), gives=("operator_totals",)),
     Step(kernels.add_kernel_totals, needs=("kernels",), gives=("kernel_totals",)),
     Step(steps.add_device_time, needs=("kernels",), gives=("device_time", "steps")),

@@ -128,7 +128,8 @@ def _are_alike(calls: Ints) -> Mask:
 
 def _marks(bounds: Ints) -> pa.Table:
     numbers = np.arange(1, len(bounds))
-    return make_table("step_marks", {"step": numbers, "start_ns": bounds[:-1], "duration_ns": np.diff(bounds)})
+    marks = {"step": numbers, "start_ns": bounds[:-1], "duration_ns": np.diff(bounds)}
+    return with_all_columns("step_marks", make_table("step_marks", marks))
 
 
 def _device_time(tables: Derivation, marks: pa.Table, *, by_launch: bool) -> pa.Table:

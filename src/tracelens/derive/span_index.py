@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from tracelens.derive.derivation import Derivation
 from tracelens.model.columns import exact_sum, ints, nullable
+from tracelens.model.drafts import set_column
 from tracelens.model.spill import reordered, spilled
 
 
@@ -26,3 +27,5 @@ def index_spans(tables: Derivation) -> None:
     new_row[order] = np.arange(len(order), dtype=np.int32)
     moved = {name: new_row[rows] for name, rows in vars(launches).items()}
     tables["launches"] = {name: spilled(nullable(rows.astype(np.int64), -1)) for name, rows in moved.items()}
+    if "captured_launches" in tables:
+        set_column(tables.draft, "captured_launches", "work", new_row[ints(tables["captured_launches"]["work"])])

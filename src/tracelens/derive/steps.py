@@ -124,6 +124,8 @@ def with_marks(steps: pa.Table, marks: pa.Table) -> pa.Table:
     rows = [
         unmarked.pop(mark["step"], {})
         | {"step": mark["step"], "start_ns": mark["start_ns"], "marked_ns": mark["duration_ns"]}
+        # A server that has nothing to do still marks a step.
+        | {"phase": mark["phase"], "tokens": mark["tokens"], "is_stub": True if mark["tokens"] == 0 else None}
         for mark in marks.sort_by("start_ns").to_pylist()
     ]
     return pa.Table.from_pylist([*rows, *unmarked.values()], steps.schema).sort_by([("step", "ascending")])
@@ -137,5 +139,5 @@ def _with_stub_marked(steps: pa.Table, operators: pa.Table) -> pa.Table:
     calls = [calls_in.get(step, 0) for step in steps["step"].to_pylist()]
     if len(calls) < 2 or steps["window_ns"][-1].is_valid or calls[-1] * 10 > np.median(calls[:-1]) or not calls[-1]:
         return steps
-    is_stub = pa.array(np.arange(len(steps)) == len(steps) - 1)
+    is_stub = pa.array([*map(bool, steps["is_stub"].to_pylist()[:-1]), True])
     return steps.set_column(steps.column_names.index("is_stub"), "is_stub", is_stub)

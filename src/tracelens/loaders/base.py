@@ -88,6 +88,8 @@ class InnerFolder:
     check: Callable[[Sequence[str]], bool] | None = None
     # The folders beside it belong to the run as well, whatever they are called.
     with_siblings: bool = False
+    # Its files are offered with the run's, but it is listed as a run of its own too.
+    is_also_run: bool = False
 
     def __post_init__(self) -> None:
         # A plug-in with a wrong pattern fails when it is imported, and is left out.

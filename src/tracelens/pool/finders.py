@@ -47,12 +47,13 @@ class _Upload:
         self._discovery = discovery
         runs = discovery.scan()
         message = "This subfolder of the upload holds another run, which is not read. Upload it by itself."
+        self._found = next((run for run in runs if run.name == ROOT_NAME), None)
+        used = self._found.paths if self._found else set()
         self._notices = [
             Notice(code="nested_run", severity="warning", message=message, file=run.name)
             for run in runs
-            if run.name != ROOT_NAME
+            if run.name != ROOT_NAME and used.isdisjoint(run.paths)
         ]
-        self._found = next((run for run in runs if run.name == ROOT_NAME), None)
         self.run = self._named()
 
     def refresh(self, *, force: bool) -> UploadedRun:

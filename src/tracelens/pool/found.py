@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from tracelens.loaders.base import FetchingLoader, Loader, Source
 from tracelens.model.errors import UnreadableError, os_reason
@@ -103,6 +104,10 @@ class FoundRun:
     @cached_property
     def id(self) -> str:
         return run_id(self.name)
+
+    @property
+    def paths(self) -> set[Path]:
+        return {file.path for found in self.sources for file in found.source.files}
 
     @cached_property
     def keys(self) -> tuple[str, ...]:

@@ -89,13 +89,17 @@ def list_folder(path: str, bounds: Bounds, formats: Formats) -> Listing:
     subfolders = _add_files(path, "", listing, bounds, formats)
     kinds = {folder: formats.inner_kinds(folder, listing) for folder in subfolders}
     has_marker = any(kind.with_siblings for found in kinds.values() for kind in found)
-    takes_all = has_marker or bool(formats.inner_kinds(path, listing))
-    listing.subfolders = [folder for folder in subfolders if not (takes_all or kinds[folder])]
+    takes_all = has_marker or _is_only_inner(formats.inner_kinds(path, listing))
+    listing.subfolders = [folder for folder in subfolders if not (takes_all or _is_only_inner(kinds[folder]))]
     pending = [(folder, prefix) for folder, prefix in subfolders.items() if takes_all or kinds[folder]]
     while pending:
         pending += _add_files(*pending.pop(), listing, bounds, formats).items()
     listing.files.sort(key=lambda file: file.name)
     return listing
+
+
+def _is_only_inner(kinds: Sequence[InnerFolder]) -> bool:
+    return not all(kind.is_also_run for kind in kinds)
 
 
 def _add_files(folder: str, prefix: str, listing: Listing, bounds: Bounds, formats: Formats) -> dict[str, str]:

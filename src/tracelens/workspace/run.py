@@ -13,11 +13,12 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from tracelens.analysers.compare.comparison import compare
+from tracelens.analysers.compare.differences import differences
 from tracelens.analysers.report import report
 from tracelens.analysers.rows import gathered
 from tracelens.analysers.views import views_of
 from tracelens.loaders.base import Source
-from tracelens.model.answers.comparison import Comparison
+from tracelens.model.answers.comparison import Comparison, Differences
 from tracelens.model.answers.report import Report
 from tracelens.model.answers.runs import RunInfo
 from tracelens.model.answers.sql import SqlQuery
@@ -82,6 +83,11 @@ class Run:
         """Judge this run against a baseline. `options` are those of /api/v1/comparisons, such as max_slowdown."""
         chosen = validated(CompareOptions, options)
         return baseline.ask(lambda before: self.ask(lambda after: compare(before, after, chosen)))
+
+    def differences(self, baseline: "Run", /, top: int = 10) -> Differences:
+        """How this run differs from another that it cannot be judged against, such as a job of another size."""
+        chosen = validated(CompareOptions, {"top": top})
+        return baseline.ask(lambda before: self.ask(lambda after: differences(before, after, chosen.top)))
 
     def export(
         self, folder: str | os.PathLike[str], file_format: ExportFormat = "parquet", table: str | None = None

@@ -51,7 +51,7 @@ def attribution_stack(run: RunData, query: EventQuery) -> KernelStack:
     # A replay's own launch is the outer part of its stack, and the captured launch the inner.
     for sites in reversed(origins.sites):
         site = np.flatnonzero(sites.rows == row)
-        on_timeline = sites.host.recording is recording
+        on_timeline = not sites.host.is_captured
         stack += _frames(sites.host, sites.moments.take(site), on_timeline)
         forward_stack += _frames(sites.host, sites.forward.take(site), on_timeline)
     return KernelStack(

@@ -108,7 +108,11 @@ def _of_steps(run: RunData, rank: int, times: StepTimes, period: Period) -> Typi
                 _add_host(parts[key], on_host, has_device=recording.has("device_time"))
             if graph := phases[step.recording].get(number):
                 _add_phases(parts[key], graph, has_kernels=recording.has("kernels"))
-    return _typical(period, len(with_kernels or steps), step_ns, parts)
+    count = len(with_kernels or steps)
+    if len(times.phases) > 1:
+        # A prefill step has many decode steps' share of a total.
+        count = max(round(sum(step.time_ns for step in steps.values()) / step_ns), 1)
+    return _typical(period, count, step_ns, parts)
 
 
 def _of_recordings(run: RunData, rank: int) -> TypicalStep | None:

@@ -9,7 +9,7 @@ from tracelens.analysers.cluster.peers import main_pools
 from tracelens.analysers.compare.timing import Timing, best_timing
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.steps import device_time_of
-from tracelens.model.answers.comparison import MetricName
+from tracelens.model.answers.comparison import MetricChange, MetricName, relative_change
 from tracelens.model.answers.report import DeviceTime
 from tracelens.model.schemas.profile import StepRow
 from tracelens.store.reader import RunData
@@ -49,7 +49,20 @@ def metrics_with(run: RunData, timing: Timing | None) -> Metrics:
     }
 
 
-def flops_counted_alike(baseline: RunData, candidate: RunData) -> bool:
+def metric_changes(baseline: RunData, old: Metrics, candidate: RunData, new: Metrics) -> list[MetricChange]:
+    rates_compare = _flops_counted_alike(baseline, candidate)
+    return [
+        MetricChange(
+            name=name,
+            baseline=old[name],
+            candidate=value,
+            change=relative_change(old[name], value) if rates_compare or name != "tflops_per_s" else None,
+        )
+        for name, value in new.items()
+    ]
+
+
+def _flops_counted_alike(baseline: RunData, candidate: RunData) -> bool:
     """A rate over the matrix products alone says nothing about one that includes the convolutions."""
 
     def ways(run: RunData) -> set[tuple[object, ...]]:

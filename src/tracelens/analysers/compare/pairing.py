@@ -46,13 +46,17 @@ def paired_timings(baseline: RunData, candidate: RunData, notices: NoticeLog) ->
     elif before.basis == "inferred":
         message = f"Neither run marks steps, so their iterations were inferred from work that repeats. {_MARK_STEPS}"
         notices.add("steps_inferred", "info", message)
-    _note_differences(baseline, candidate, notices)
+    note_differences(baseline, candidate, notices)
     return before, after, lost
 
 
 def levels_differ(baseline: RunData, candidate: RunData) -> bool:
     """Ascend's profiler records further runtime calls at each level."""
     return _differing(baseline, candidate, "profiler_level") is not None
+
+
+def devices_differ(baseline: RunData, candidate: RunData) -> bool:
+    return _differing(baseline, candidate, "device") is not None
 
 
 def some(ranks: Iterable[int]) -> str:
@@ -63,7 +67,7 @@ def some(ranks: Iterable[int]) -> str:
 
 
 def _same_basis(baseline: RunData, candidate: RunData) -> tuple[Timing, Timing]:
-    before, after = _timing(baseline, "baseline"), _timing(candidate, "candidate")
+    before, after = required_timing(baseline, "baseline"), required_timing(candidate, "candidate")
     if before.basis == after.basis:
         return before, after
     if before.is_numbered != after.is_numbered:
@@ -78,7 +82,7 @@ def _same_basis(baseline: RunData, candidate: RunData) -> tuple[Timing, Timing]:
     )
 
 
-def _timing(run: RunData, side: str) -> Timing:
+def required_timing(run: RunData, side: str) -> Timing:
     if timing := best_timing(run):
         return timing
     reasons = "".join(f" {notice.file}: {notice.message}" for notice in run.notices[:3] if notice.file)
@@ -111,7 +115,7 @@ def _differing(baseline: RunData, candidate: RunData, fact: str) -> tuple[str, s
     return (first, second) if first and second and first != second else None
 
 
-def _note_differences(baseline: RunData, candidate: RunData, notices: NoticeLog) -> None:
+def note_differences(baseline: RunData, candidate: RunData, notices: NoticeLog) -> None:
     runs = (baseline, candidate)
     if devices := _differing(baseline, candidate, "device"):
         notices.add("devices_differ", "warning", "The baseline ran on {}, and the candidate on {}.".format(*devices))

@@ -4,11 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from tracelens.analysers.lost_work import is_complete
-from tracelens.analysers.step_time import StepTimes, TimedStep, median_of, step_times_of
-from tracelens.model.answers.comparison import Basis
+from tracelens.analysers.step_time import StepId, StepTimes, TimedStep, median_of, step_times_of
+from tracelens.model.answers.comparison import Basis, ComparedRun
 from tracelens.model.columns import exact_sum, ints
 from tracelens.store.reader import Recording, RunData
 
+_STEPS_SHOWN = 1000
 WHOLE_BASES: Sequence[Basis] = ("whole_device_window", "whole_kernel_time", "whole_recording")
 
 
@@ -53,6 +54,25 @@ class Timing:
     def median_ns(self) -> int:
         return median_of(self.typical_ns)
 
+    def only(self, keys: list[StepId]) -> "Timing":
+        """With these as its typical steps."""
+        if self.steps is None:
+            return self
+        steps = replace(self.steps, typical=keys)
+        return replace(self, typical_ns=steps.typical_ns, steps=steps)
+
+    def described(self, run: RunData) -> ComparedRun:
+        return ComparedRun(
+            name=run.name,
+            ranks=self.ranks,
+            steps=len(self.times_ns),
+            steps_used=len(self.typical_ns),
+            step_times_ns=self.times_ns[:_STEPS_SHOWN],
+        )
+
+    def all_steps(self, rank: int) -> list[TimedStep]:
+        return list(self.steps.by_rank[rank].values()) if self.steps else []
+
     def step_count(self, rank: int) -> int:
         return len(self.steps.by_rank[rank]) if self.steps else 1
 
@@ -69,8 +89,11 @@ class Timing:
 
 def best_timing(run: RunData) -> Timing | None:
     steps = step_times_of(run)
-    bases = [steps.basis] if steps else WHOLE_BASES
-    return next(filter(None, (Timing.of(run, basis) for basis in bases)), None)
+    return Timing.of(run, steps.basis) if steps else whole_timing(run)
+
+
+def whole_timing(run: RunData) -> Timing | None:
+    return next(filter(None, (Timing.of(run, basis) for basis in WHOLE_BASES)), None)
 
 
 def _by_device_window(marked: StepTimes) -> StepTimes | None:

@@ -1,6 +1,6 @@
 """What each operator and kernel costs one rank in a typical step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,14 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from tracelens.analysers.compare.timing import Timing
-from tracelens.analysers.operators import STEP_MARKS, operator_totals_of
 from tracelens.analysers.rows import renamed
 from tracelens.analysers.step_time import TimedStep
 from tracelens.model.answers.comparison import Activity, Cause
 from tracelens.model.columns import Groups, Ints, codes, ints, words
 from tracelens.model.tables import DEVICE_WORK, Kind
 from tracelens.model.vocabulary.collectives import is_collective_call, without_call_numbers
-from tracelens.model.vocabulary.host import without_level
+from tracelens.model.vocabulary.host import is_step_mark, without_level
 from tracelens.store.reader import Recording, RunData
 
 UNTRACKED = "(time outside any operator)"
@@ -80,14 +79,23 @@ def shifts_of(rank: int, before: dict[Work, Cost], after: dict[Work, Cost]) -> l
     return [Shift(rank, work, before.get(work), after.get(work)) for work in sorted(before.keys() | after.keys())]
 
 
-def costs_of(run: RunData, timing: Timing, rank: int) -> dict[Work, Cost]:
+def kernels_were_replaced(shifts: Iterable[Shift]) -> bool:
+    """Whether most of each run's device time is in kernels that the other lacks, as on another vendor's GPU."""
+    kernels = [shift for shift in shifts if shift.work.activity == "kernel"]
+    old = [(shift.before.ns, shift.after is None) for shift in kernels if shift.before]
+    new = [(shift.after.ns, shift.before is None) for shift in kernels if shift.after]
+    return all(2 * sum(ns for ns, is_alone in side if is_alone) > sum(ns for ns, _ in side) for side in (old, new))
+
+
+def costs_of(run: RunData, timing: Timing, rank: int, *, by_operator: bool = False) -> dict[Work, Cost]:
+    """With `by_operator`, kernels go under the name of the operator that launched them."""
     steps = timing.typical_steps(rank)
     if len(steps) > _MAX_STEPS:
         steps = [steps[index] for index in np.linspace(0, len(steps) - 1, _MAX_STEPS).round().astype(int)]
     width = len(steps) or 1
     series: dict[Work, np.ndarray] = {}
     for number, recording in enumerate(run.ranks[rank]):
-        for table, column, by_step in _tables(recording, timing.has_steps):
+        for table, column, by_step in _tables(recording, timing.has_steps, by_operator):
             if by_step:
                 places = _places(ints(table["step"]), number, steps)
                 rows = _summed(table, column, places, width)
@@ -114,18 +122,22 @@ def call_counts(run: RunData, rank: int) -> dict[Work, float]:
     return counts
 
 
-def _tables(recording: Recording, has_steps: bool) -> Iterator[tuple[pa.Table, str, bool]]:
+def _tables(recording: Recording, has_steps: bool, by_operator: bool = False) -> Iterator[tuple[pa.Table, str, bool]]:
     """Each table of work, its column of time, and whether it is split by step."""
 
     def is_split(name: str) -> bool:
         return has_steps and recording.table(name)["step"].null_count < len(recording.table(name))
 
+    def device_work(name: str) -> pa.Table:
+        table = recording.table(name)
+        return table.drop_columns("name").rename_columns({"type": "name"}) if by_operator else table
+
     if recording.has("operator_totals"):
-        yield operator_totals_of([recording]), "self_ns", is_split("operator_totals")
+        yield recording.table("operator_totals"), "self_ns", is_split("operator_totals")
     if is_split("kernels"):
-        yield recording.table("kernels"), "duration_ns", True
+        yield device_work("kernels"), "duration_ns", True
     elif recording.has("kernel_totals"):
-        yield recording.table("kernel_totals"), "total_ns", False
+        yield device_work("kernel_totals"), "total_ns", False
 
 
 def _places(steps: Ints, recording: int, chosen: Sequence[TimedStep]) -> Ints:
@@ -149,4 +161,4 @@ def _summed(table: pa.Table, column: str, places: Ints, width: int) -> Iterator[
 
 @lru_cache(maxsize=4096)
 def _plain_name(name: str) -> str:
-    return UNTRACKED if name == STEP_MARKS else without_call_numbers(without_level(name))
+    return UNTRACKED if is_step_mark(name) else without_call_numbers(without_level(name))

@@ -23,7 +23,8 @@ def forward_moments(host: Host, launches: Moments) -> Moments:
     """For each launch, where the forward operator of the node around it began; on NO_THREAD if there is none."""
     nodes = host.backward_nodes.innermost(launches)
     nowhere = Moments(np.full(len(nodes), NO_THREAD), launches.instants)
-    if (nodes == NO_SPAN).all():
+    # What links the two passes is not kept of a capture.
+    if host.is_captured or (nodes == NO_SPAN).all():
         return nowhere
     backward, forward = _links_by_flows(host) or _links_by_sequence_numbers(host)
     linked_nodes, link_of = np.unique(host.backward_nodes.innermost(backward), return_index=True)

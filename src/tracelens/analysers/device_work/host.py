@@ -43,15 +43,19 @@ class Moments:
 
 
 class Host:
-    """Some spans of one recording, by their ids in its `spans` table."""
+    """Some spans of one recording, by their ids in its `spans` table, or in `captured_spans`."""
 
-    def __init__(self, recording: Recording, ids: Ints) -> None:
+    def __init__(self, recording: Recording, ids: Ints, *, is_captured: bool = False) -> None:
         self.recording = recording
-        self.spans: pa.Table = recording.table("spans")
+        self.is_captured = is_captured
+        self.spans: pa.Table = recording.table("captured_spans" if is_captured else "spans")
         self.starts = ints(self.spans["start_ns"])
         self.durations = ints(self.spans["duration_ns"])
-        self.lanes = ints(self.spans["lane"])
-        self.thread_of_lane = _threads([Lane(**row) for row in recording.rows("lanes")])
+        self.lanes = ints(self.spans["capture" if is_captured else "lane"])
+        if is_captured:
+            self.thread_of_lane = np.arange(self.lanes.max() + 1)
+        else:
+            self.thread_of_lane = _threads([Lane(**row) for row in recording.rows("lanes")])
         self._ids = ids
         self._kinds = ints(self.spans["kind"])[ids]
         self._names: dict[Kind, Labels[str]] = {}

@@ -5,7 +5,8 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from tracelens.loaders.base import LoadContext, Loader, Source
+from tracelens.loaders.base import InnerFolder, LoadContext, Loader, Source
+from tracelens.loaders.chrome.captures import CAPTURE_FOLDER, add_captures
 from tracelens.loaders.chrome.recording import read_recordings
 from tracelens.model.drafts import RecordingDraft
 from tracelens.readers.chrome.ranges import range_jobs
@@ -30,19 +31,25 @@ _HEAD_BYTES = 64 * 1024
 class ChromeTraceLoader(Loader):
     name = "chrome-trace"
     looks_for = "Chrome trace JSON from PyTorch or Ascend (plain or gzip, under any name)"
+    inner_folders = (InnerFolder(CAPTURE_FOLDER, is_also_run=True),)
 
     def find(self, files: Sequence[RunFile]) -> Iterable[Source]:
         traces = {file.name for file in files if _is_trace(file)}
         forms = {_form_of(name) for name in traces}
         # A rank that died while it wrote leaves an empty file, which is claimed so that loading it says so.
         chosen = [file for file in files if file.name in traces or (_form_of(file.name) in forms and _is_blank(file))]
-        return [Source(file.name, [file]) for file in chosen]
+        captures = [file for file in chosen if file.name.startswith(f"{CAPTURE_FOLDER}/")]
+        own = [file for file in chosen if not file.name.startswith(f"{CAPTURE_FOLDER}/")]
+        return [Source(file.name, [file, *captures]) for file in own]
 
     def split(self, source: Source, scratch: Path) -> Sequence[Callable[[], object]]:
         return range_jobs(source.files[0].path, scratch)
 
     def load(self, source: Source, context: LoadContext) -> Iterator[RecordingDraft]:
-        yield from read_recordings(source.files[0], context)
+        trace, *captures = source.files
+        for draft in read_recordings(trace, context):
+            add_captures(draft, captures, context)
+            yield draft
 
 
 def _form_of(name: str) -> str:

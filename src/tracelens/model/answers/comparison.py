@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from tracelens.model.findings import Finding
 from tracelens.model.notices import Notice
+from tracelens.model.vocabulary.inference import Phase
 
 Basis = Literal["marked", "device_window", "inferred", "whole_device_window", "whole_kernel_time", "whole_recording"]
 Activity = Literal["operator", "kernel", "communication", "untracked"]
@@ -42,6 +43,7 @@ class StepTimeChange(BaseModel):
     change_high: float | None = Field(description="With 99% confidence, the change is at most this.")
     max_slowdown: float
     is_regression: bool
+    phase: Phase | None = Field(default=None, description="Of an inference server: the steps that were compared.")
 
     @property
     def has_steps(self) -> bool:
@@ -66,6 +68,26 @@ class Victim(BaseModel):
 class Change(Cause):
     delta_ns_per_step: int
     status: Literal["added", "removed", "changed"]
+
+
+class WorkChange(BaseModel):
+    """Device work in a step, as a mean over the typical steps and the ranks. Without steps, in the recording."""
+
+    baseline_ns: int
+    candidate_ns: int
+    delta_ns_per_step: int
+    baseline_kernels: float
+    candidate_kernels: float
+
+
+class ShapeChange(WorkChange):
+    input_shapes: str | None
+
+
+class OperatorChange(WorkChange):
+    name: str = Field(description="The innermost operator around the launch; without one, the kernel's bare name.")
+    shapes: list[ShapeChange] = Field(description="The 20 largest changes. Empty unless both runs recorded shapes.")
+    shape_count: int
 
 
 class MetricChange(BaseModel):
@@ -108,6 +130,22 @@ class Comparison(BaseModel):
     rows_omitted: dict[str, int] = Field(description="For each ranking, the rows beyond `top`.")
     notices: list[Notice]
     caveats: list[str] = Field(default=[], description="What either run lacks. `summary` ends with these.")
+    by_operator: list[OperatorChange] = Field(default=[], description="Device time, the largest change first.")
+    by_phase: list[StepTimeChange] = Field(default=[], description="Of an inference server. Any can be a regression.")
+
+
+class Differences(BaseModel):
+    """How two runs differ, without a verdict."""
+
+    verdict: None = None
+    summary: str = "These are differences, and no verdict."
+    baseline: ComparedRun
+    candidate: ComparedRun
+    per: Literal["step", "recording"] = Field(description="What the times are for; a step only if both runs have them.")
+    metrics: list[MetricChange]
+    by_operator: list[OperatorChange] = Field(description="Device time, the largest change first.")
+    rows_omitted: dict[str, int] = Field(description="The rows beyond `top`.")
+    notices: list[Notice]
 
 
 def relative_change(baseline: float | None, candidate: float | None) -> float | None:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from tracelens.model.findings import Finding
 from tracelens.model.notices import Notice
+from tracelens.model.vocabulary.inference import Phase
 
 StepBasis = Literal["marked", "device_window", "inferred"]
 LeftOut = Literal["warm_up", "pause_unknown", "outlier"]
@@ -36,11 +37,24 @@ class Step(BaseModel):
     duration_ns: int = Field(description="The profiler's mark; without one, the device's window.")
     duration_source: StepBasis = Field(description="`inferred`: nothing is marked, but the work repeats.")
     device_time: DeviceTime | None
-    is_stub: bool = Field(description="Opened after the last batch, and empty. Medians and verdicts leave it out.")
+    is_stub: bool = Field(description="Empty, as the step after the last batch is. Medians and verdicts leave it out.")
     step_time_ns: int | None = Field(
         default=None, description="From the end of the step before to the end of this one and of its device work."
     )
     left_out: LeftOut | None = Field(default=None, description="Why the job's step time does not count this step.")
+    phase: Phase | None = Field(default=None, description="Of an inference server's step.")
+    tokens: int | None = Field(default=None, description="Prompt tokens and new ones, of all its requests.")
+    tokens_per_s: float | None = Field(default=None, description="tokens / step_time_ns.")
+
+
+class PhaseTime(BaseModel):
+    """An inference server's steps of one phase, without warm-up and outliers."""
+
+    phase: Phase
+    steps: int
+    median_ns: int
+    median_tokens: int | None
+    tokens_per_s: float | None = Field(description="All their tokens over all their time.")
 
 
 class StepTime(BaseModel):
@@ -49,7 +63,9 @@ class StepTime(BaseModel):
     basis: StepBasis = Field(description="What bounds a step. `inferred`: nothing is marked, but the work repeats.")
     median_ns: int = Field(description="Over the steps used, each on its slowest rank.")
     steps: int
-    steps_used: int = Field(description="Without warm-up steps and outliers.")
+    steps_used: int = Field(description="Without warm-up steps and outliers, and only those of `phase`.")
+    phase: Phase | None = Field(default=None, description="For an inference server, its commonest phase.")
+    by_phase: list[PhaseTime] = []
 
 
 class OperatorTotal(BaseModel):
@@ -130,6 +146,10 @@ class RankReport(BaseModel):
     memory: list[MemoryPool]
     flops: RankFlops | None
     step_time_ns: int | None = Field(default=None, description="The median over the steps used, on this rank.")
+    step_idle_ns: int | None = Field(default=None, description="The part of a typical step in which the device idles.")
+    device: str | None = Field(default=None, description="Its name, if the profile records one.")
+    kernel_time_ns: int | None = Field(default=None, description="The sum of all kernels and copies, shown or not.")
+    operator_time_ns: int | None = Field(default=None, description="The self time of all operators, shown or not.")
 
 
 class Report(BaseModel):

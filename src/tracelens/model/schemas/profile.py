@@ -28,6 +28,18 @@ class DeviceTimeRow(Row, kw_only=True):
     idle_ns: int | None = None
 
 
+class StepMarkRow(Row, kw_only=True):
+    """`phase` (prefill, decode or mixed) and `tokens` are those of an inference server's step."""
+
+    table_name = "step_marks"
+
+    step: int
+    start_ns: int
+    duration_ns: int
+    phase: str | None = None
+    tokens: int | None = None
+
+
 class StepRow(Row, kw_only=True):
     """A step's mark, and the split of its device time. Either can be unknown."""
 
@@ -47,6 +59,8 @@ class StepRow(Row, kw_only=True):
     # The instant at which the device work that the step launched had ended, and the work launched before the step.
     work_end_ns: int | None = None
     earlier_work_end_ns: int | None = None
+    phase: str | None = None
+    tokens: int | None = None
 
 
 class IterationRow(StepRow, kw_only=True):
@@ -97,6 +111,23 @@ COLUMNS: TableColumns = {
     },
     # Row numbers in `spans`: device work, the host span that launched it, and (derived) the operator around that.
     "launches": {"work": INT, "call": INT, "operator": INT},
+    # The launches that were captured into graphs, and the spans around them. Each capture has its own clock.
+    # A launch has the number of its `graph`, and on ROCm the name of its `kernel`.
+    "captured_spans": {
+        "capture": _LANE,
+        "name": TEXT,
+        "kind": KIND,
+        "start_ns": INT,
+        "duration_ns": INT,
+        "input_shapes": TEXT,
+        "input_types": TEXT,
+        "input_values": TEXT,
+        "batch_size": INT,
+        "graph": INT,
+        "kernel": TEXT,
+    },
+    # Derived: replayed work as a row of `spans`, and its launch and operator as rows of `captured_spans`.
+    "captured_launches": {"work": INT, "call": INT, "operator": INT},
     "instants": {"lane": _LANE, "name": TEXT, "category": TEXT, "time_ns": INT, "args": INT},
     "counters": {"lane": _LANE, "name": TEXT, "time_ns": INT, "args": INT},
     "flows": {"lane": _LANE, "category": TEXT, "phase": TEXT, "id": pa.string(), "time_ns": INT},
@@ -116,7 +147,7 @@ COLUMNS: TableColumns = {
         "memory_bound": KIND,  # from pipe counters: 1 if moving data took longer than computing, else 0
         "counted_flops": FLOAT,  # from hardware counters: cube plus vector
     },
-    "step_marks": {"step": INT, "start_ns": INT, "duration_ns": INT},
+    "step_marks": StepMarkRow.columns(),
     "step_phases": StepPhasesRow.columns(),
     "step_segments": {"step": INT, "model": INT, "name": TEXT, "start_ns": INT, "duration_ns": INT},
     # Derived from the tables above. A loader whose format holds only totals gives them itself.

@@ -3,11 +3,10 @@
 import re
 
 from tracelens.model.vocabulary.collectives import COLLECTIVE_LABEL
+from tracelens.model.vocabulary.inference import served_batch
 from tracelens.model.vocabulary.patterns import Names
 
 _STEP_MARK = re.compile(r"ProfilerStep#(\d{1,18})")
-
-is_step_mark = Names(rf"^{_STEP_MARK.pattern}$")
 
 is_torch_operator = Names(r"^aten::")
 
@@ -46,7 +45,11 @@ def without_level(call: str) -> str:
     return re.sub(r"^(AscendCL|Runtime|Node|Model)@", "", call)
 
 
+def is_step_mark(name: str) -> bool:
+    return marked_step(name) is not None or served_batch(name) is not None
+
+
 def marked_step(name: str) -> int | None:
-    """The number of the step that an annotation marks."""
+    """The number of the step that an annotation marks. A server's marks have none."""
     match = _STEP_MARK.fullmatch(name)
     return int(match[1]) if match else None

@@ -1,5 +1,6 @@
 /** A candidate against a baseline: the verdict, its causes, and everything that changed. */
 import { choose, pageLink, runLink } from "../core/address.js";
+import { ApiError } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { bandwidth, count, duration, inUnit, percent, signed, timeUnit } from "../core/format.js";
 import { colour } from "../core/theme.js";
@@ -7,6 +8,7 @@ import { chart, hover, wholeAxis } from "../ui/chart.js";
 import { runOptions, select, textBox } from "../ui/controls.js";
 import { findingList, NOTICE_COLUMNS } from "../ui/findings.js";
 import { METRICS } from "../ui/metrics.js";
+import { operatorPanel } from "../ui/operator_changes.js";
 import { badge, columns, empty, figures, link, note, panel, row } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
@@ -40,7 +42,11 @@ export async function page(scope) {
 /** @type {(scope: Scope, baseline: string, candidate: string) => Promise<Child>} */
 async function comparison(scope, baseline, candidate) {
   const query = { baseline, candidate, top: ROWS_SHOWN, max_slowdown: scope.text("max_slowdown") };
-  const found = await scope.get("comparisons", query);
+  const found = await scope.get("comparisons", query).catch((error) => {
+    if (error instanceof ApiError && error.code === "not_comparable") return error;
+    throw error;
+  });
+  if (found instanceof ApiError) return differences(scope, baseline, candidate, found);
   const run = await scope.runInfo(candidate).catch(() => null);
   const id = run?.id ?? candidate;
   const label = Object.entries(run?.labels ?? {})
@@ -64,6 +70,7 @@ async function comparison(scope, baseline, candidate) {
       hasSteps && panel("Step times", note("On the slowest rank of each step"), stepChart(found)),
       panel("Metrics", link(pageLink("history", { label }), "See a metric's history"), metricTable(found.metrics)),
     ),
+    operatorPanel(found, hasSteps),
     found.changes.length > 0 &&
       panel("Changes", note("The largest first"), changeTable(id, found.changes, hasSteps), omitted("changes")),
     found.links.length > 0 && panel("Links", null, linkTable(found.links), omitted("links")),
@@ -71,8 +78,22 @@ async function comparison(scope, baseline, candidate) {
   ];
 }
 
+/** @type {(scope: Scope, baseline: string, candidate: string, reason: ApiError) => Promise<Child>} */
+async function differences(scope, baseline, candidate, reason) {
+  // A run without any timing has nothing to show.
+  const found = await scope.get("differences", { baseline, candidate, top: ROWS_SHOWN }).catch(() => null);
+  if (!found) throw reason;
+  const hasSteps = found.per === "step";
+  return [
+    panel("Verdict", null, h("p", { class: "verdict" }, badge("No verdict", "warning"), " ", reason.message)),
+    panel("Metrics", note(hasSteps ? "In a step" : "Over the recording"), metricTable(found.metrics)),
+    operatorPanel(found, hasSteps),
+    found.notices.length > 0 && panel("Notices", null, table(found.notices, NOTICE_COLUMNS)),
+  ];
+}
+
 /** @param {Api["Comparison"]} found */
-function verdict({ verdict, summary, step_time: time, caveats }) {
+function verdict({ verdict, summary, step_time: time, caveats, by_phase: phases = [] }) {
   const mark = verdict === "pass" ? badge("✓ Pass", "good") : badge("✕ Regression", "error");
   const { change_low: low, change_high: high } = time;
   return panel(
@@ -85,6 +106,17 @@ function verdict({ verdict, summary, step_time: time, caveats }) {
       ["Estimated change", signed(time.change, percent)],
       low != null && ["Its bounds, each at 99% confidence", `${signed(low, percent)} to ${signed(high, percent)}`],
     ]),
+    phases.length > 1 &&
+      table(phases, [
+        { title: "Steps of like tokens", style: "text", cell: ({ phase }) => phase },
+        { title: "Baseline", cell: (time) => duration(time.baseline_ns) },
+        { title: "Candidate", cell: (time) => duration(time.candidate_ns) },
+        { title: "Change", cell: ({ change }) => signed(change, percent) },
+        {
+          title: "Result",
+          cell: (time) => (time.is_regression ? badge("regression", "error") : badge("pass", "good")),
+        },
+      ]),
   );
 }
 

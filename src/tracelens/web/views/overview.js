@@ -99,11 +99,23 @@ async function stepCharts(scope, run) {
   const used = job.steps_used < job.steps ? `${count(job.steps_used)} of ` : "";
   const over = `${used}${counted(job.steps, noun.toLowerCase())}${thinned ? ", thinned for drawing" : ""}`;
   const inferred = isInferred && note("No steps are marked. These iterations were inferred from work that repeats.");
+  const median = job.phase ? `Median ${job.phase} step:` : "Median";
   return columns(
-    panel(`${noun} time`, note(`Median ${duration(job.median_ns)} over ${over}`), figure, inferred),
+    panel(`${noun} time`, note(`${median} ${duration(job.median_ns)} over ${over}`), figure, inferred, phaseTable(job)),
     scope.live((scope) => stepSplit(scope, run)),
   );
 }
+
+/** An inference server's steps. @param {Api["StepTime"]} job */
+const phaseTable = ({ by_phase: phases = [] }) =>
+  phases.length > 0 &&
+  table(phases, [
+    { title: "Phase", style: "text", cell: ({ phase }) => phase },
+    { title: "Steps", cell: ({ steps }) => count(steps) },
+    { title: "Median", cell: (phase) => duration(phase.median_ns) },
+    { title: "Tokens a step", cell: (phase) => count(phase.median_tokens) },
+    { title: "Tokens/s", cell: ({ tokens_per_s: rate }) => count(rate && Math.round(rate)) },
+  ]);
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function stepSplit(scope, run) {
