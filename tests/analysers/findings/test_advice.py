@@ -55,9 +55,19 @@ def test_unfused_attention_is_named_with_its_place_on_every_rank(judged):
     assert finding.estimated_gain_ns == pytest.approx(500 * US - fused_ns, rel=0.02)
 
 
-@pytest.mark.parametrize("other", [{"softmax": "aten::_log_softmax"}, {"second": "aten::topk"}])
+@pytest.mark.parametrize("other", [{"softmax": "aten::_log_softmax"}, {"second": "aten::mm"}])
 def test_a_softmax_elsewhere_is_no_attention(judged, other):
     assert "unfused_attention" not in judged(lambda job: attention(job, **other))[0]
+
+
+def test_the_backward_pass_of_attention_counts_but_not_the_lookup_of_a_bias(judged):
+    def body(job):
+        product(job)
+        for name in ("bmm", "bmm", "index", "_softmax_backward_data", "mul", "bmm", "bmm", "bmm"):
+            job.operator(f"aten::{name}", 100)
+
+    finding = judged(body)[0]["unfused_attention"]
+    assert (finding.evidence["time_ns"], finding.estimated_gain_ns) == (600 * US, 200 * US)
 
 
 def test_attention_that_fell_back_is_not_told_to_use_what_it_uses(judged):

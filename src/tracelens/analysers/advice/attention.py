@@ -11,7 +11,7 @@ from tracelens.analysers.device_work.origins import Origins
 from tracelens.model.columns import Ints, Mask
 from tracelens.model.vocabulary.attention import is_backward_softmax, is_batched_product, is_softmax
 
-# Scaling, masking, casting and dropout stand between a product and the softmax.
+# Scaling, masking, casting, position biases and dropout stand between a product and the softmax.
 _MOST_CALLS_BETWEEN = 12
 # What FlashAttention-2 reaches of the 16-bit peak on an H100, where it is furthest from it.
 _FUSED_SHARE_OF_PEAK = 0.35
@@ -31,7 +31,7 @@ def unfused_attention(origins: Origins, among: Mask, counted: CountedWork) -> Un
         return None
     order = CallOrder.of(origins, among)
     is_product = names.where(is_batched_product)[order.rows]
-    is_filler = origins.categories.where(("elementwise", "copy", "reduction").__contains__)[order.rows]
+    is_filler = origins.categories.where(("elementwise", "copy", "reduction", "other").__contains__)[order.rows]
     centres = np.flatnonzero(softmaxes[order.rows])
     # Each product of the forward pass has two gradients.
     products = np.where(names.where(is_backward_softmax)[order.rows[centres]], 2, 1)
@@ -44,7 +44,8 @@ def unfused_attention(origins: Origins, among: Mask, counted: CountedWork) -> Un
     edges = np.zeros(len(order) + 1, np.int64)
     np.add.at(edges, firsts[is_whole], 1)
     np.add.at(edges, lasts[is_whole] + 1, -1)
-    rows = order.of_rows(np.cumsum(edges)[:-1] > 0)
+    # What looks up a bias or draws random numbers stays.
+    rows = order.of_rows(np.cumsum(edges)[:-1] > 0) & ~origins.categories.where("other".__eq__)
     in_products = rows & order.of_rows(is_product)
     # The fused kernel does the products' arithmetic. Without shapes or a 16-bit peak, it takes their time.
     durations = origins.work.durations

@@ -58,13 +58,16 @@ class Host:
             self.thread_of_lane = _threads([Lane(**row) for row in recording.rows("lanes")])
         self._ids = ids
         self._kinds = ints(self.spans["kind"])[ids]
+        self._of_kind: dict[Kind, Ints] = {}
         self._names: dict[Kind, Labels[str]] = {}
 
     def select(self, *kinds: Kind, named: Callable[[str], object] | None = None) -> Ints:
         """The ids of the spans of some kinds whose names pass a test."""
         found = []
         for kind in kinds:
-            ids = self._ids[self._kinds == kind]
+            if kind not in self._of_kind:
+                self._of_kind[kind] = self._ids[self._kinds == kind.value]
+            ids = self._of_kind[kind]
             if named is not None:
                 if kind not in self._names:
                     self._names[kind] = self.names(ids)
@@ -91,8 +94,11 @@ class Host:
         """How much of each stretch those of the spans cover that are on its thread."""
         time = np.zeros(len(until), np.int64)
         threads = self.threads(ids)
-        for thread in np.intersect1d(threads, since.threads):
-            own, asked = ids[threads == thread], since.threads == thread
+        for thread in np.flatnonzero(np.bincount(threads)):
+            asked = since.threads == thread
+            if not asked.any():
+                continue
+            own = ids[threads == thread]
             time[asked] = self.union(own).within(since.instants[asked], until[asked])
         return time
 

@@ -28,16 +28,13 @@ def window_of(recording: Recording) -> Window | None:
     """
     if not recording.has("kernels"):
         return None
+    if marks := _marks_around_work(recording):
+        end_ns = max(max(_end_of(mark), mark.work_end_ns or _end_of(mark)) for mark in marks)
+        return Window(marks[0].start_ns or 0, end_ns, sum(not mark.is_stub for mark in marks))
     kernels = recording.table("kernels")
     starts = ints(kernels["start_ns"])
     ends = starts + ints(kernels["duration_ns"])
-    marks = _marks_around_work(recording)
-    if not marks:
-        return Window(int(starts.min()), int(ends.max()), len(recording.rows("steps")) or None)
-    numbers = ints(kernels["step"])
-    in_marks = (numbers >= min(mark.step for mark in marks)) & (numbers <= max(mark.step for mark in marks))
-    end_ns = ends.max(where=in_marks, initial=max(map(_end_of, marks)))
-    return Window(marks[0].start_ns or 0, int(end_ns), sum(not mark.is_stub for mark in marks))
+    return Window(int(starts.min()), int(ends.max()), recording.info.table_rows.get("steps"))
 
 
 def step_windows(recording: Recording) -> list[tuple[int, Window]]:
@@ -70,7 +67,7 @@ def _marks_around_work(recording: Recording) -> list[StepRow]:
     """Steps before the first device work, or after the last, were cut from the timeline: the device was not idle."""
     marks = [row for row in recording.rows_as(StepRow) if row.marked_ns is not None and row.start_ns is not None]
     marks.sort(key=lambda mark: mark.start_ns or 0)
-    with_work = [position for position, mark in enumerate(marks) if mark.window_ns is not None]
+    with_work = [position for position, mark in enumerate(marks) if mark.work_end_ns is not None]
     if not with_work:
         return []
     stub = [mark for mark in marks[with_work[-1] + 1 :][:1] if mark.is_stub]

@@ -179,7 +179,7 @@ def _while_the_host_prepares(host: Host, blocking: Ints, since: Moments, until: 
     spans, explained = np.zeros(0, np.int64), np.zeros(len(until), np.int64)
     for cause, further in spans_of.items():
         spans = np.r_[spans, further]
-        split[cause] = host.covered(spans, since, until) - explained
+        split[cause] = host.covered(spans, since, until) - explained if len(further) else np.zeros_like(explained)
         explained += split[cause]
     return split | {"host": until - since.instants - explained}
 
@@ -219,10 +219,12 @@ def _follows_a_stream_wait(work: DeviceWork, rows: Ints) -> Mask:
     """Whether the launching thread told a stream to wait, since its launch before this one."""
     host = work.host
     waits = host.select(Kind.RUNTIME, named=is_stream_wait_call)
-    launches = np.unique(work.calls[work.calls >= 0])
-    calls = np.r_[waits, launches]
-    calls = calls[np.lexsort((host.starts[calls], host.threads(calls)))]
-    after_a_wait = np.isin(calls[:-1], waits) & (np.diff(host.threads(calls)) == 0)
+    if not len(waits):
+        return np.zeros(len(rows), np.bool_)
+    calls = np.concatenate([waits, work.calls[work.calls >= 0]])
+    order = np.lexsort((host.starts[calls], host.threads(calls)))
+    calls = calls[order]
+    after_a_wait = (order[:-1] < len(waits)) & (np.diff(host.threads(calls)) == 0)
     return np.isin(np.append(work.calls, NO_SPAN)[rows], calls[1:][after_a_wait])
 
 
