@@ -160,3 +160,10 @@ def test_a_journal_that_names_another_file_leaves_that_file_alone(interrupted, t
     ):
         database.has("TASK")
     assert other.exists()
+
+
+def test_the_clock_is_that_at_which_the_kernels_ran(tmp_path, open_run):
+    samples = [(0, ns(170), 1200), (0, ns(0), 1800), (0, ns(300), 800), (0, None, 5), (1, ns(0), 100)]
+    tables = profile_tables() | {"AICORE_FREQ": ("deviceId,timestampNs,freq", samples)}
+    write_tables(tmp_path / OUTPUT / "ascend_pytorch_profiler_3.db", tables)
+    assert rows_of(open_run(tmp_path), "clock", 3, "mhz") == [((40 * 1800 + 20 * 1200) / 60,)]
