@@ -9,6 +9,7 @@ SCRIPTS = (
     "service",
     "sql",
     "cluster",
+    "hangs",
     "diagnosis",
     "real_diagnosis",
     "op_summary",

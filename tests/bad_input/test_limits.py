@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import pickle
 import re
 import shlex
 import shutil
@@ -101,6 +102,21 @@ def name_list(path):
     sparse(2**33, b"1234567890,%s\n" % dump.name.encode())(path)
 
 
+def snapshot_with(value):
+    """A snapshot with one more key, whose value is given as instructions."""
+    return pickle.dumps({"segments": [], "device_traces": []}, protocol=2)[:-1] + b"X\1\0\0\0a" + value + b"s."
+
+
+def pickled(make):
+    return holding(lambda: pickle.dumps(make(), protocol=4))
+
+
+def many_groups():
+    return {"pg_config": {str(name): {} for name in range(10_001)}}
+
+
+SNAPSHOT = "memory_snapshot.pickle"
+SEGMENT = {"address": 0, "total_size": 1, "blocks": [{"size": 1, "state": "inactive"}] * 500}
 NESTED_CALL = b'{"data":{"a":{"input_args":%s}}}' % (b"[" * 40 + b"]" * 40)
 # The file, how it is written, and words of the refusal.
 FILES = {
@@ -140,6 +156,15 @@ FILES = {
     "mapping": ("rank_0/Net/0/0/mapping.csv", name_list, "256 MiB for lists of names"),
     "order": ("rank_0/execution_order/ms_execution_order_graph_0.csv", name_list, "256 MiB for lists of names"),
     "arguments": ("step0/rank0/dump.json", holding(lambda: NESTED_CALL), "more than 32 deep"),
+    "pickle": (SNAPSHOT, sparse(2**33, b"\x80\x04"), "limit of 2 GiB"),
+    "pickle-depth": (SNAPSHOT, holding(lambda: snapshot_with(b"]" * 10**5 + b"a" * (10**5 - 1))), "32 levels"),
+    "pickle-lists": (SNAPSHOT, holding(lambda: snapshot_with(b"]" * 10**8)), "would unfold"),
+    "pickle-memo": (SNAPSHOT, holding(lambda: snapshot_with(b"Nr\xff\xff\xff\x7f")), "would unfold"),
+    "pickle-values": (SNAPSHOT, pickled(lambda: {"segments": [[[SEGMENT] * 999] * 999] * 999}), "would unfold"),
+    "snapshot-rows": (SNAPSHOT, pickled(lambda: {"segments": [SEGMENT] * 500}), "repeats its blocks"),
+    "snapshot-devices": (SNAPSHOT, pickled(lambda: {"segments": [SEGMENT | {"device": 256}]}), "<= 255"),
+    "flight-rank": ("nccl_trace_rank_1000000", pickled(lambda: {"version": "2.10"}), "below 1,000,000"),
+    "flight-groups": ("nccl_trace_rank_0", pickled(many_groups), "10,000 process groups"),
 }
 
 
@@ -221,6 +246,13 @@ ROWS = [
     ("Fields", "fields"),
     ("`mapping.csv`", "mapping order"),
     ("Nesting of arguments", "arguments"),
+    ("A file", "pickle"),
+    ("Nesting", "pickle-depth"),
+    ("Lists and dictionaries", "pickle-lists pickle-memo"),
+    ("Values", "pickle-values"),
+    ("Blocks and entries", "snapshot-rows"),
+    ("Devices", "snapshot-devices"),
+    ("Ranks", "flight-rank flight-groups"),
     ("A file", "budgets token"),
     ("A body", "body"),
     ("Rows in a page", "page"),

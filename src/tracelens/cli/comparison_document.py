@@ -48,6 +48,16 @@ def comparison_document(result: Comparison) -> Document:
         ]
         for item in result.links
     ]
+    owners = [
+        [
+            str(item.rank),
+            item.owner or UNKNOWN,
+            size(item.baseline_bytes),
+            size(item.candidate_bytes),
+            f"{'+' if item.delta_bytes > 0 else ''}{size(item.delta_bytes)}",
+        ]
+        for item in result.owners
+    ]
     findings = [[item.code, item.message] for item in result.new_findings]
 
     def ranking(key: str, title: str, header: Sequence[str], rows: list[list[str]], texts: Sequence[int]) -> Section:
@@ -65,6 +75,7 @@ def comparison_document(result: Comparison) -> Document:
         _operators(result, per),
         ranking("changes", "Operators and kernels that changed", [*costs, "Status"], changes, (1, 2, 6)),
         ranking("links", "Links, in GB/s", ["Ranks", "Transport", *costs[3:]], links, (0, 1)),
+        ranking("owners", "Owners of memory at the peak", ["Rank", "Owner", *costs[3:]], owners, (1,)),
         ranking("new_findings", "New findings", ["Code", "Message"], findings, (0, 1)),
         _notices(result, is_info=True),
     ]
@@ -165,6 +176,8 @@ def comparison_junit(result: Comparison) -> str:
     names = _names(result.causes)
     causes = [f"Rank {item.rank}: {names[item.name]} {_gain(item.delta_ns_per_step)}" for item in result.causes]
     cases = [("step time", not result.step_time.is_regression, [result.summary, _evidence(result), *causes])]
+    if not result.step_time.is_timed:
+        cases = [("memory", result.verdict == "pass", [result.summary])]
     for check in result.budgets:
         name = check.name if check.metric else f"{check.name}: {check.limit}"
         against = f"The candidate has {_found(check)}; the budget is {check.limit}."
@@ -201,6 +214,8 @@ def _junit(cases: Sequence[tuple[str, bool, Sequence[str]]], fault: str, notes: 
 
 def _evidence(result: Comparison) -> str:
     time, runs = result.step_time, (result.baseline, result.candidate)
+    if not time.is_timed:
+        return "Step time was not compared."
     if not time.has_steps:
         lengths = f"from {duration(time.baseline_ns)} to {duration(time.candidate_ns)}"
         return f"Its length went {lengths}. With one value a side there is no statistical test, and noise can decide."

@@ -5,6 +5,8 @@ from tracelens.loaders.ascend.raw_loader import RawMsprofLoader
 from tracelens.loaders.base import Loader, LoaderSetup
 from tracelens.loaders.chrome.loader import ChromeTraceLoader
 from tracelens.loaders.dumps.loader import DumpLoader, MsprobeLoader
+from tracelens.loaders.flight_recorder.loader import FlightRecorderLoader
+from tracelens.loaders.memory_snapshot.loader import MemorySnapshotLoader
 from tracelens.loaders.mindspore.info_loader import MindSporeInfoLoader
 from tracelens.loaders.mindspore.loader import MindSporeProfileLoader
 from tracelens.loaders.nsight.loader import NsightLoader
@@ -35,5 +37,7 @@ def all_loaders(setup: LoaderSetup) -> list[Loader]:
         MintLoader(),
         MsprobeLoader(),
         DumpLoader(),
+        MemorySnapshotLoader(),
+        FlightRecorderLoader(),
         ChromeTraceLoader(),
     ]

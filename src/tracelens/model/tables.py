@@ -9,7 +9,17 @@ from typing import Any, Literal, cast
 import pyarrow as pa
 
 from tracelens.model.rows import Row, columns_of
-from tracelens.model.schemas import cluster, dumps, memory, mindinsight, mindspore, profile, strategy, training
+from tracelens.model.schemas import (
+    cluster,
+    dumps,
+    failures,
+    memory,
+    mindinsight,
+    mindspore,
+    profile,
+    strategy,
+    training,
+)
 from tracelens.model.schemas.types import TEXT
 
 
@@ -40,7 +50,7 @@ HOST_WORK = (Kind.OPERATOR, Kind.ANNOTATION, Kind.RUNTIME)
 
 _COLUMNS = {
     name: columns
-    for area in (profile, memory, cluster, mindspore, strategy, mindinsight, training, dumps)
+    for area in (profile, memory, cluster, mindspore, strategy, mindinsight, training, dumps, failures)
     for name, columns in area.COLUMNS.items()
 } | profile.DRAFT_TABLES
 SCHEMAS: dict[str, pa.Schema] = {name: pa.schema(columns) for name, columns in _COLUMNS.items()}

@@ -48,7 +48,7 @@ def follow_source(loader: Loader, source: Source, scratch: Path, output: Path, e
 
 
 def _info(format_name: str, source: Source, draft: RecordingDraft, tables: Mapping[str, pa.Table]) -> RecordingInfo:
-    start_ns, end_ns = time_bounds(dict(tables))
+    start_ns, end_ns = time_bounds(dict(tables)) if draft.is_timed else (None, None)
     return RecordingInfo(
         rank=draft.rank,
         format=format_name,

@@ -27,7 +27,7 @@ ARGUMENT_COLUMNS = ("args", "end_args")
 _HIDDEN_TABLES = {"lane_rows", *DRAFT_TABLES}
 _INDEX_COLUMNS = {"spans": ["elapsed_ns"]}
 # Other tables point at their rows.
-_WITH_IDS = ("captured_spans", "spans", "lanes")
+_WITH_IDS = ("captured_spans", "spans", "lanes", "stacks", "frames")
 _KIND_LABELS = [kind.label for kind in Kind]
 
 

@@ -1,5 +1,7 @@
 """Holding a candidate to its budgets. One that cannot be checked is an error, never a pass."""
 
+from collections.abc import Sequence
+
 from tracelens.analysers.compare.metrics import Metrics
 from tracelens.analysers.findings.findings import RULE_FAILED, findings_of
 from tracelens.analysers.findings.registry import all_rules
@@ -28,6 +30,11 @@ def check_budgets(run: RunData, metrics: Metrics, has_steps: bool, budgets: Budg
         limit = share_of(text) if "%" in text else nanoseconds_of(text)
         checks.append(check("max_exposed_communication", text, metric, limit, "the device's activity"))
     return checks + [_forbid(run, code) for code in dict.fromkeys(budgets.forbidden_findings)]
+
+
+def broken_in_words(checks: Sequence[BudgetCheck]) -> str:
+    broken = [check.name if check.metric else f"no {check.limit}" for check in checks if not check.is_met]
+    return f"Budgets that are broken: {', '.join(broken)}." if broken else ""
 
 
 def _forbid(run: RunData, code: str) -> BudgetCheck:

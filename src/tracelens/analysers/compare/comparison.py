@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from tracelens.analysers.caveats import caveats_of
 from tracelens.analysers.compare.blame import blame
-from tracelens.analysers.compare.budget_checks import check_budgets
+from tracelens.analysers.compare.budget_checks import broken_in_words, check_budgets
 from tracelens.analysers.compare.by_operator import operator_changes
 from tracelens.analysers.compare.like_steps import LikeSteps, like_steps
+from tracelens.analysers.compare.memory_only import compare_memory, holds_only_memory
 from tracelens.analysers.compare.metrics import link_rates, metric_changes, metrics_with
+from tracelens.analysers.compare.owners import owner_changes
 from tracelens.analysers.compare.pairing import devices_differ, levels_differ, paired_timings, some
+from tracelens.analysers.compare.remarks import caveats_of_both, new_findings
 from tracelens.analysers.compare.timing import Timing
 from tracelens.analysers.compare.work import Shift, costs_of, kernels_were_replaced, shifts_of
 from tracelens.analysers.findings.findings import findings_of
@@ -24,7 +26,6 @@ from tracelens.model.answers.comparison import (
 )
 from tracelens.model.budgets import CompareOptions, share_of
 from tracelens.model.errors import NotComparableError
-from tracelens.model.findings import Finding
 from tracelens.model.notices import NoticeLog
 from tracelens.model.units import duration
 from tracelens.model.vocabulary.short_names import readable
@@ -36,6 +37,8 @@ _OF_A_STEP, _OF_ITSELF = 0.005, 0.1
 
 
 def compare(baseline: RunData, candidate: RunData, options: CompareOptions) -> Comparison:
+    if holds_only_memory(baseline) and holds_only_memory(candidate):
+        return compare_memory(baseline, candidate, options)
     notices = NoticeLog()
     before, after, lost_ranks = paired_timings(baseline, candidate, notices)
     max_slowdown = share_of(options.max_slowdown)
@@ -55,8 +58,9 @@ def compare(baseline: RunData, candidate: RunData, options: CompareOptions) -> C
     changed = _changed([shift for of_rank in shifts.values() for shift in of_rank], before.median_ns)
     operators = operator_changes(baseline, before, candidate, after)
     links = _link_changes(baseline, candidate)
-    findings = _new_findings(findings_of(baseline), findings_of(candidate))
-    caveats = _caveats(baseline, candidate)
+    owners = owner_changes(baseline, candidate)
+    findings = new_findings(findings_of(baseline), findings_of(candidate))
+    caveats = caveats_of_both(baseline, candidate)
     shown = slice(options.top or None)
     rankings: dict[str, Sequence[object]] = {
         "causes": causes,
@@ -64,6 +68,7 @@ def compare(baseline: RunData, candidate: RunData, options: CompareOptions) -> C
         "changes": changed,
         "by_operator": operators,
         "links": links,
+        "owners": owners,
         "new_findings": findings,
     }
     return Comparison(
@@ -78,6 +83,7 @@ def compare(baseline: RunData, candidate: RunData, options: CompareOptions) -> C
         metrics=metric_changes(baseline, metrics_with(baseline, before), candidate, metrics_with(candidate, after)),
         changes=list(map(_change, changed[shown])),
         links=links[shown],
+        owners=owners[shown],
         new_findings=findings[shown],
         rows_omitted={name: len(rows) - len(rows[shown]) for name, rows in rankings.items()},
         notices=list(notices),
@@ -105,28 +111,10 @@ def _shifts(baseline: RunData, before: Timing, candidate: RunData, after: Timing
     return shifts
 
 
-def _caveats(baseline: RunData, candidate: RunData) -> list[str]:
-    before, after = caveats_of(baseline), caveats_of(candidate)
-    return [
-        *(f"Candidate: {caveat}" for caveat in after if caveat not in before),
-        *(f"Baseline: {caveat}" for caveat in before if caveat not in after),
-        *(f"Both runs: {caveat}" for caveat in after if caveat in before),
-    ]
-
-
 def _deciding(likes: Sequence[LikeSteps], max_slowdown: float) -> LikeSteps:
     """The phase that regressed most; if none did, the commonest."""
     slower = [like for like in likes if like.ratio.exceeds(max_slowdown)]
     return max(slower, key=lambda like: like.ratio.estimate, default=likes[0])
-
-
-def _new_findings(before: Sequence[Finding], after: Sequence[Finding]) -> list[Finding]:
-    """A finding that now names fewer ranks is not new."""
-    return [
-        finding
-        for finding in after
-        if not any(old.code == finding.code and set(finding.ranks) <= set(old.ranks) for old in before)
-    ]
 
 
 def _require_whole(candidate: RunData, lost_ranks: Sequence[int]) -> None:
@@ -229,6 +217,6 @@ def _summary(step_time: StepTimeChange, causes: Sequence[Cause], budgets: Sequen
         name = causes[0].name if causes[0].kind == "operator" else readable(causes[0].name)
         gain = duration(causes[0].delta_ns_per_step)
         sentences.append(f"The likeliest cause is {name[:200]} on rank {causes[0].rank} (+{gain}).")
-    if broken := [check.name if check.metric else f"no {check.limit}" for check in budgets if not check.is_met]:
-        sentences.append(f"Budgets that are broken: {', '.join(broken)}.")
+    if broken := broken_in_words(budgets):
+        sentences.append(broken)
     return " ".join(sentences)

@@ -12,9 +12,11 @@ from tracelens.analysers.findings.host_calls import blocking_call, compilation, 
 from tracelens.analysers.findings.idle import host_bound, stalled_device, unexplained_idle
 from tracelens.analysers.findings.input import input_bound
 from tracelens.analysers.findings.memory import memory_growth, memory_imbalance, near_capacity
+from tracelens.analysers.findings.out_of_memory import fragmentation, out_of_memory
 from tracelens.analysers.findings.products import fp32_rule, low_utilisation, misaligned_rule
 from tracelens.analysers.findings.side_work import ai_cpu_fallback, conversion
 from tracelens.analysers.findings.stragglers import slow_rank, stage_imbalance
+from tracelens.analysers.hangs.rules import collective_mismatch, hang, unfinished_collective
 from tracelens.analysers.training.divergence import loss_diverges
 from tracelens.analysers.training.non_finite import non_finite_scalar
 from tracelens.model.plugins import installed_plugins
@@ -22,6 +24,11 @@ from tracelens.model.plugins import installed_plugins
 logger = logging.getLogger(__name__)
 
 _BUILT_IN: list[Rule] = [
+    out_of_memory,
+    fragmentation,
+    hang,
+    collective_mismatch,
+    unfinished_collective,
     slow_rank,
     slow_link,
     stage_imbalance,

@@ -12,6 +12,7 @@ from tracelens.analysers.memory.pools import NO_MEMORY, PoolQuery, chosen_pool, 
 from tracelens.analysers.steps import steps_of
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.queries import Page, PageQuery
+from tracelens.model.schemas.memory import MemoryPeakRow
 from tracelens.store.reader import RunData
 
 
@@ -51,8 +52,15 @@ def memory_growth(run: RunData, rank: int, pool: str | None = None) -> MemoryGro
     """None if the rank has no memory records for two steps. The default pool is its main allocator."""
     if not pools_of(run, rank):
         return None
-    pool = chosen_pool(run, rank, pool).pool
+    pool = _stepped_pool(run, rank, pool)
     return _growth(_step_memory(run, rank, pool, with_peaks=False), rank, pool)
+
+
+def _stepped_pool(run: RunData, rank: int, name: str | None) -> str:
+    """A snapshot marks no steps, so by default the pools of a profile beside it go first."""
+    stepped = {row.pool for each in run.of_rank(rank) if each.has("steps") for row in each.rows_as(MemoryPeakRow)}
+    curves = (pool.pool for pool in pools_of(run, rank) if pool.pool in stepped and pool.peak_at_ns is not None)
+    return chosen_pool(run, rank, name or next(curves, None)).pool
 
 
 def _step_memory(run: RunData, rank: int, pool: str, *, with_peaks: bool) -> list[StepMemory]:
@@ -85,7 +93,7 @@ def _step_memory(run: RunData, rank: int, pool: str, *, with_peaks: bool) -> lis
 def memory_steps(run: RunData, query: MemoryStepsQuery) -> MemorySteps:
     """Each step's peak, what it left allocated, and how that grows."""
     rank = run.rank_with("memory_samples", query.rank, NO_MEMORY)
-    pool = chosen_pool(run, rank, query.pool).pool
+    pool = _stepped_pool(run, rank, query.pool)
     if not (rows := _step_memory(run, rank, pool, with_peaks=True)):
         raise NotRecordedError(f"Rank {rank} has no steps with samples of {pool}. Record with a schedule and step().")
     return MemorySteps(

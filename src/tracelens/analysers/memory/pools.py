@@ -1,14 +1,14 @@
 """Memory pools: their peaks and curves."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
 from tracelens.analysers.ordering import sorted_page
-from tracelens.analysers.rows import gathered, rows_of
+from tracelens.analysers.rows import gathered
 from tracelens.analysers.thinning import thinned_rows
 from tracelens.model.answers.report import MemoryPool
 from tracelens.model.columns import ints, where_text
@@ -17,7 +17,11 @@ from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery, Se
 from tracelens.model.schemas.memory import MemoryPeakRow
 from tracelens.store.reader import RunData
 
-NO_MEMORY = "memory records. Record with profile_memory=True."
+NO_MEMORY = "memory records. Record with profile_memory=True, or take a memory snapshot."
+
+IsTimed = Annotated[
+    bool, Field(description="False for a snapshot without times. Its offsets count the allocator's events instead.")
+]
 
 
 class MemoryQuery(PageQuery):
@@ -42,28 +46,40 @@ class MemoryCurve(BaseModel):
     reserved_bytes: list[int | None]
     total: int = Field(description="Samples in the range, before thinning.")
     thinned: bool
+    is_timed: IsTimed = True
 
 
 def pools_of(run: RunData, rank: int) -> list[MemoryPool]:
     """Device allocators first, then the host's, then pools that only reserve; within each, the largest first."""
     pools: dict[str, MemoryPool] = {}
-    rows = rows_of(run.of_rank(rank), MemoryPeakRow)
-    for row in sorted(rows, key=lambda row: (row.allocated_bytes or 0, row.reserved_bytes or 0)):
+    rows = [(row, recording) for recording in run.of_rank(rank) for row in recording.rows_as(MemoryPeakRow)]
+    for row, recording in sorted(rows, key=lambda pair: (pair[0].allocated_bytes or 0, pair[0].reserved_bytes or 0)):
         earlier = pools.get(row.pool)
+        counts_events = recording.info.start_ns is None
         pools[row.pool] = MemoryPool(
             rank=rank,
             pool=row.pool,
             peak_allocated_bytes=row.allocated_bytes,
             peak_reserved_bytes=_largest([row.reserved_bytes, earlier.peak_reserved_bytes if earlier else None]),
-            peak_at_ns=None if row.time_ns is None else row.time_ns - run.origin_ns,
+            peak_at_ns=None if row.time_ns is None or counts_events else row.time_ns - run.origin_ns,
+            peak_at_event=row.time_ns if counts_events else None,
         )
     return sorted(pools.values(), key=_prominence)
+
+
+def origin_of(run: RunData, pool: MemoryPool) -> int:
+    """What the pool's offsets count from."""
+    return run.origin_ns if pool.peak_at_event is None else 0
+
+
+def peak_offset(pool: MemoryPool) -> int | None:
+    return pool.peak_at_ns if pool.peak_at_event is None else pool.peak_at_event
 
 
 def chosen_pool(run: RunData, rank: int, name: str | None) -> MemoryPool:
     """By default, the most prominent of those that have a curve over time."""
     pools = pools_of(run, rank)
-    for pool in sorted(pools, key=lambda pool: pool.peak_at_ns is None):
+    for pool in sorted(pools, key=lambda pool: peak_offset(pool) is None):
         if name in (None, pool.pool):
             return pool
     raise NotFoundError(f"Rank {rank} has no pool {name}. It has: {', '.join(pool.pool for pool in pools)}.")
@@ -81,22 +97,23 @@ def memory(run: RunData, query: MemoryQuery) -> Page[MemoryPool]:
 def memory_curve(run: RunData, query: CurveQuery) -> MemoryCurve:
     """Allocated and reserved memory of one pool over time. Thinning keeps the extremes and the last point."""
     rank = run.rank_with("memory_samples", query.rank, NO_MEMORY)
-    pool = chosen_pool(run, rank, query.pool).pool
+    pool = chosen_pool(run, rank, query.pool)
     samples = gathered(run.ranks[rank], "memory_samples")
-    offsets = ints(samples["time_ns"]) - run.origin_ns
-    rows = np.flatnonzero(where_text(samples["pool"], pool.__eq__) & query.contains(offsets))
+    offsets = ints(samples["time_ns"]) - origin_of(run, pool)
+    rows = np.flatnonzero(where_text(samples["pool"], pool.pool.__eq__) & query.contains(offsets))
     rows = rows[np.argsort(offsets[rows], kind="stable")]
     kept = rows[
         thinned_rows([ints(samples[name])[rows] for name in ("allocated_bytes", "reserved_bytes")], query.max_points)
     ]
     return MemoryCurve(
         rank=rank,
-        pool=pool,
+        pool=pool.pool,
         times_ns=offsets[kept].tolist(),
         allocated_bytes=samples["allocated_bytes"].take(kept).to_pylist(),
         reserved_bytes=samples["reserved_bytes"].take(kept).to_pylist(),
         total=len(rows),
         thinned=len(kept) < len(rows),
+        is_timed=pool.peak_at_event is None,
     )
 
 

@@ -3,10 +3,10 @@
 from pydantic import Field
 
 from tracelens.analysers.base import analyser
-from tracelens.analysers.memory.allocations import allocations_in
+from tracelens.analysers.memory.alive import allocations_in
 from tracelens.analysers.memory.growth import MemoryGrowth, memory_growth
 from tracelens.analysers.memory.levels import Levels
-from tracelens.analysers.memory.pools import NO_MEMORY, PoolQuery, chosen_pool, pools_of
+from tracelens.analysers.memory.pools import NO_MEMORY, PoolQuery, chosen_pool, origin_of, peak_offset, pools_of
 from tracelens.analysers.rows import device_of
 from tracelens.model.answers.report import MemoryPool
 from tracelens.model.columns import UNKNOWN
@@ -33,7 +33,7 @@ def memory_summary(run: RunData, query: PoolQuery) -> MemorySummary:
     rank = run.rank_with("memory_peaks", query.rank, NO_MEMORY)
     recordings, pool = run.ranks[rank], chosen_pool(run, rank, query.pool)
     curves = [levels for recording in recordings if len((levels := Levels.of(recording, pool.pool)).times)]
-    peak = run.origin_ns + (pool.peak_at_ns or 0)
+    peak = origin_of(run, pool) + (peak_offset(pool) or 0)
     at_peak = [levels.at(peak)[1] for levels in curves if levels.times[0] <= peak <= levels.times[-1]]
     gaps = [
         (levels.reserved - levels.allocated)[(levels.allocated != UNKNOWN) & (levels.reserved >= levels.allocated)]

@@ -3,14 +3,16 @@
 import numpy as np
 import pyarrow as pa
 
+from tracelens.loaders.chrome.python_stacks import stacks_at
 from tracelens.model.columns import UNKNOWN, Ints, codes, ints, nullable, where_text, whole
 from tracelens.model.nesting import equal_runs, nest, order_by_small_key
 from tracelens.model.tables import Columns, Kind
 from tracelens.model.vocabulary.host import is_torch_operator
 from tracelens.readers.chrome.trace import Trace
+from tracelens.readers.stacks import Stacks
 
 
-def allocations(trace: Trace, events: pa.Table, kinds: Ints) -> Columns:
+def allocations(trace: Trace, events: pa.Table, kinds: Ints, stacks: Stacks) -> Columns:
     """A free without an allocation began before the recording; an allocation without a free outlived it."""
     events = events.filter((ints(events["change_bytes"], 0) != 0) & (ints(events["address"]) != UNKNOWN))
     events = events.take(
@@ -25,13 +27,30 @@ def allocations(trace: Trace, events: pa.Table, kinds: Ints) -> Columns:
     rows = np.flatnonzero(~np.roll(is_freed, 1))
     allocates = changes[rows] > 0
     released = np.where(is_freed[rows], np.roll(times, -1)[rows], np.where(allocates, UNKNOWN, times[rows]))
-    operators = _operators_at(trace, kinds, lanes_of_instants(trace, ints(events["args"])[rows]), times[rows])
+    lanes = lanes_of_instants(trace, ints(events["args"])[rows])
+    operators = _operators_at(trace, kinds, lanes, times[rows])
     return {
         "pool": events["pool"].take(rows),
         "name": whole(trace.spans["name"]).take(nullable(np.where(allocates, operators, -1), -1)).dictionary_decode(),
         "size_bytes": np.abs(changes[rows]),
         "allocated_ns": pa.array(times[rows], mask=~allocates),
         "released_ns": nullable(released),
+        "stack": nullable(np.where(allocates, stacks_at(trace, kinds, lanes, times[rows], stacks), -1), -1),
+    }
+
+
+def refused_requests(trace: Trace, events: pa.Table, kinds: Ints, stacks: Stacks) -> Columns:
+    """The [OutOfMemory] events."""
+    events = events.filter(ints(events["refused_bytes"]) >= 0)
+    lanes = lanes_of_instants(trace, ints(events["args"]))
+    return {
+        "pool": events["pool"],
+        "time_ns": events["time_ns"],
+        "requested_bytes": events["refused_bytes"],
+        "allocated_bytes": events["allocated_bytes"],
+        # The CPU's allocator reserves nothing, and writes 0.
+        "reserved_bytes": nullable(ints(events["reserved_bytes"], 0), 0),
+        "stack": nullable(stacks_at(trace, kinds, lanes, ints(events["time_ns"]), stacks), -1),
     }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tracelens.loaders.base import LoadContext
-from tracelens.loaders.chrome.allocations import allocations, lanes_of_instants
+from tracelens.loaders.chrome.allocations import allocations, lanes_of_instants, refused_requests
 from tracelens.loaders.chrome.damage import damage_to_work
 from tracelens.loaders.chrome.header import identify
 from tracelens.loaders.chrome.ranks import Share, split_gpus, split_merged
@@ -20,6 +20,7 @@ from tracelens.model.vocabulary.places import gpu_of_lane, is_ascend_lane
 from tracelens.readers.chrome.damage import Damage, Damages
 from tracelens.readers.chrome.trace import Trace
 from tracelens.readers.files import RunFile
+from tracelens.readers.stacks import Stacks
 
 _SEVERAL_GPUS = "This process used several GPUs. Each is shown as a rank, and each of those has all of the host's work."
 
@@ -56,7 +57,10 @@ def read_recordings(file: RunFile, context: LoadContext) -> list[RecordingDraft]
             share.draft.tables["memory_samples"] = samples.select(
                 ["pool", "time_ns", "allocated_bytes", "reserved_bytes"]
             )
-            share.draft.tables["allocations"] = allocations(trace, own, kinds)
+            stacks = Stacks()
+            share.draft.tables["allocations"] = allocations(trace, own, kinds, stacks)
+            share.draft.tables["refused_requests"] = refused_requests(trace, own, kinds, stacks)
+            share.draft.tables.update(stacks.tables())
     report_damage(damages, file.name, context.notices)
     return [share.draft for share in shares]
 

@@ -8,7 +8,9 @@ from tracelens.model.findings import Finding
 from tracelens.model.notices import Notice
 from tracelens.model.vocabulary.inference import Phase
 
-Basis = Literal["marked", "device_window", "inferred", "whole_device_window", "whole_kernel_time", "whole_recording"]
+Basis = Literal[
+    "marked", "device_window", "inferred", "whole_device_window", "whole_kernel_time", "whole_recording", "not_timed"
+]
 Activity = Literal["operator", "kernel", "communication", "untracked"]
 MetricName = Literal[
     "step_time_ns",
@@ -34,7 +36,10 @@ class ComparedRun(BaseModel):
 
 
 class StepTimeChange(BaseModel):
-    basis: Basis = Field(description="What is timed. With `whole_...`, there are no steps, and the whole recording is.")
+    basis: Basis = Field(
+        description="What is timed. With `whole_...`, there are no steps, and the whole recording is. "
+        "With `not_timed`, the runs hold only memory, and the other fields here mean nothing."
+    )
     method: Literal["rank_test", "values"] = Field(description="`values`: too few steps for a test.")
     baseline_ns: int = Field(description="The median.")
     candidate_ns: int
@@ -47,7 +52,26 @@ class StepTimeChange(BaseModel):
 
     @property
     def has_steps(self) -> bool:
-        return not self.basis.startswith("whole_")
+        return self.is_timed and not self.basis.startswith("whole_")
+
+    @property
+    def is_timed(self) -> bool:
+        return self.basis != "not_timed"
+
+    @classmethod
+    def not_timed(cls, max_slowdown: float) -> "StepTimeChange":
+        """Clients are promised numbers in these fields, so they cannot be null."""
+        return cls(
+            basis="not_timed",
+            method="values",
+            baseline_ns=0,
+            candidate_ns=0,
+            change=0,
+            change_low=None,
+            change_high=None,
+            max_slowdown=max_slowdown,
+            is_regression=False,
+        )
 
 
 class Cause(BaseModel):
@@ -106,6 +130,15 @@ class LinkChange(BaseModel):
     change: float | None
 
 
+class OwnerChange(BaseModel):
+    rank: int
+    pool: str
+    owner: str | None = Field(description="A line of code; without stacks, an operator. Null for all that has none.")
+    baseline_bytes: int = Field(description="What it held at the peak.")
+    candidate_bytes: int
+    delta_bytes: int
+
+
 class BudgetCheck(BaseModel):
     name: str
     limit: str = Field(description="As it was written; for a forbidden finding, its code.")
@@ -126,6 +159,9 @@ class Comparison(BaseModel):
     metrics: list[MetricChange] = Field(description="Times are for one step, on the rank where each is largest.")
     changes: list[Change] = Field(description="Operators and kernels, the largest change first.")
     links: list[LinkChange] = Field(description="The largest loss of bandwidth first.")
+    owners: list[OwnerChange] = Field(
+        default=[], description="Of memory, on the rank whose peak grew the most. The largest growth first."
+    )
     new_findings: list[Finding] = Field(description="Findings of the candidate that the baseline does not have.")
     rows_omitted: dict[str, int] = Field(description="For each ranking, the rows beyond `top`.")
     notices: list[Notice]

@@ -85,6 +85,7 @@ class MemoryPool(BaseModel):
     peak_allocated_bytes: int | None
     peak_reserved_bytes: int | None
     peak_at_ns: int | None = Field(description="Offset from the run's origin.")
+    peak_at_event: int | None = Field(default=None, description="In its place, for a snapshot that has no times.")
 
 
 Method = Literal["counters", "shapes", "reported"]

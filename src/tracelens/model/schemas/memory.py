@@ -15,6 +15,13 @@ class MemoryPeakRow(Row, kw_only=True):
 
 COLUMNS: TableColumns = {
     "memory_samples": {"pool": TEXT, "time_ns": INT, "allocated_bytes": INT, "reserved_bytes": INT},
-    "allocations": {"pool": TEXT, "name": TEXT, "size_bytes": INT, "allocated_ns": INT, "released_ns": INT},
+    "allocations": {
+        "pool": TEXT,
+        "name": TEXT,
+        "size_bytes": INT,
+        "allocated_ns": INT,
+        "released_ns": INT,
+        "stack": INT,
+    },
     "memory_peaks": MemoryPeakRow.columns(),
 }

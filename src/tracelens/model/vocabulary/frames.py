@@ -5,6 +5,7 @@ from typing import Literal
 
 from tracelens.model.vocabulary.kernels import is_graph_node
 from tracelens.model.vocabulary.patterns import Names
+from tracelens.model.vocabulary.stacks import is_framework_file
 
 Phase = Literal["forward", "backward", "optimizer"]
 
@@ -12,7 +13,7 @@ BACKWARD_FLOW = "fwdbwd"
 
 is_module_frame = Names(r"^nn\.Module: ")
 _is_source_line = Names(r"\(\d+\): ")
-_is_framework_frame = Names(r"^<built-in", r"(^|[/\\])torch(_npu)?[/\\]")
+_is_built_in = Names(r"^<built-in")
 
 is_backward_node = Names(r"^autograd::engine::evaluate_function: ")
 # Before PyTorch 1.10 the engine put no span of its own around a node.
@@ -33,7 +34,7 @@ _OPTIMIZER = re.compile(r"Optimizer\.step#(\w+)")
 
 def is_user_frame(name: str) -> bool:
     """Whether a frame is a function outside PyTorch itself, written `path(line): function`."""
-    return _is_source_line(name) and not _is_framework_frame(name) and not is_module_frame(name)
+    return _is_source_line(name) and not (_is_built_in(name) or is_framework_file(name) or is_module_frame(name))
 
 
 def module_class(frame: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tracelens.model.arguments import decode_arguments
 from tracelens.model.columns import UNKNOWN, Ints
@@ -94,16 +95,19 @@ def _read_inputs(events: list[Event], rows: Ints) -> pa.RecordBatch:
 
 
 def _read_memory(events: list[Event], rows: Ints) -> pa.RecordBatch:
-    chosen = [index for index, event in enumerate(events) if event.name == "[memory]"]
+    chosen = [index for index, event in enumerate(events) if event.name in ("[memory]", "[OutOfMemory]")]
+    is_refused = pa.array([events[index].name == "[OutOfMemory]" for index in chosen], pa.bool_())
     found = decode_arguments([events[index].args for index in chosen], _Memory)
     times = nanoseconds([events[index].ts for index in chosen])
+    sizes = _int64s([item.bytes for item in found])
     columns = {
         "row": rows[chosen],
         "time_ns": times,
         "pool": pa.array([item.pool for item in found], pa.string()),
         "allocated_bytes": _int64s([item.total_allocated for item in found]),
         "reserved_bytes": _int64s([item.total_reserved for item in found]),
-        "change_bytes": _int64s([item.bytes for item in found]),
+        "change_bytes": pc.if_else(is_refused, None, sizes),
+        "refused_bytes": pc.if_else(is_refused, sizes, None),
         "address": _int64s([item.addr for item in found]),
     }
     return pa.record_batch(columns).filter(pa.array(times != UNKNOWN))

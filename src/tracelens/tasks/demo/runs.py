@@ -4,12 +4,12 @@ import tempfile
 from pathlib import Path
 
 from tracelens.model.errors import StorageError, os_reason
-from tracelens.tasks.demo import dumps, mindspore, profiles, training
+from tracelens.tasks.demo import dumps, flight_recorder, memory_snapshot, mindspore, profiles, training
 
 
 def write_demo_runs(folder: Path) -> dict[str, str]:
     """Each run's name and planted fault. A run that is already there is left as it is."""
-    runs = [*profiles.RUNS, *mindspore.RUNS, *training.RUNS, *dumps.RUNS]
+    runs = [*profiles.RUNS, *mindspore.RUNS, *training.RUNS, *dumps.RUNS, *memory_snapshot.RUNS, *flight_recorder.RUNS]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for run in runs:

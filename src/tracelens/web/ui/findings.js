@@ -23,7 +23,8 @@ function evidenceOf({ code, analysis, ranks, evidence }, hasTimeline) {
     idle: ["idle", "the idle time", { rank }],
     attribution: ["attribution", "the modules", { rank }],
     roofline: ["roofline", "the roofline", { rank }],
-    memory: ["memory", "the memory", { rank }],
+    memory: ["memory", "the memory", { rank, pool: evidence.pool, at: evidence.at_ns }],
+    hang: ["hang", "the groups", {}],
     pipeline: ["input", "the input", { rank }],
     scalars: ["scalars", "the curve", { search: evidence.tag }],
     dumps: ["dumps", "the dump", {}],
@@ -32,7 +33,10 @@ function evidenceOf({ code, analysis, ranks, evidence }, hasTimeline) {
   return places[analysis === "timeline" && !hasTimeline ? "steps" : analysis.split("/")[0]];
 }
 
-/** @type {(runId: string, findings: Api["Finding"][], hasTimeline?: boolean) => Child} */
+/**
+ * Without a run, there are no links to the evidence.
+ * @type {(runId: string | null, findings: Api["Finding"][], hasTimeline?: boolean) => Child}
+ */
 export const findingList = (runId, findings, hasTimeline = false) =>
   findings.map((finding) => {
     const place = evidenceOf(finding, hasTimeline);
@@ -47,7 +51,7 @@ export const findingList = (runId, findings, hasTimeline = false) =>
         "aside",
         {},
         gain ? h("div", {}, "Gain up to ", h("strong", {}, duration(gain)), per) : null,
-        place && link(runLink(runId, place[0], place[2]), `See ${place[1]} →`),
+        place && runId && link(runLink(runId, place[0], place[2]), `See ${place[1]} →`),
       ),
     );
   });

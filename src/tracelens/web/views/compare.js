@@ -2,7 +2,7 @@
 import { choose, pageLink, runLink } from "../core/address.js";
 import { ApiError } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { bandwidth, count, duration, inUnit, percent, signed, timeUnit } from "../core/format.js";
+import { bandwidth, count, duration, inUnit, percent, signed, size, timeUnit } from "../core/format.js";
 import { colour } from "../core/theme.js";
 import { chart, hover, wholeAxis } from "../ui/chart.js";
 import { runOptions, select, textBox } from "../ui/controls.js";
@@ -16,7 +16,7 @@ const ROWS_SHOWN = 20;
 
 /** @type {(run: Api["RunInfo"]) => boolean} */
 const mayHaveTiming = (run) =>
-  run.formats.some((format) => !/summary|tensorboard|lineage|explain|mint|dump|msprobe/.test(format));
+  run.formats.some((format) => !/summary|tensorboard|lineage|explain|mint|dump|msprobe|flight-recorder/.test(format));
 
 /** @param {Scope} scope */
 export async function page(scope) {
@@ -54,7 +54,7 @@ async function comparison(scope, baseline, candidate) {
     ?.join("=");
   /** @param {string} key */
   const omitted = (key) => found.rows_omitted[key] > 0 && note(`and ${count(found.rows_omitted[key])} smaller ones`);
-  const hasSteps = !found.step_time.basis.startsWith("whole_");
+  const hasSteps = found.step_time.basis !== "not_timed" && !found.step_time.basis.startsWith("whole_");
   return [
     verdict(found),
     found.causes.length > 0 &&
@@ -73,6 +73,13 @@ async function comparison(scope, baseline, candidate) {
     operatorPanel(found, hasSteps),
     found.changes.length > 0 &&
       panel("Changes", note("The largest first"), changeTable(id, found.changes, hasSteps), omitted("changes")),
+    !!found.owners?.length &&
+      panel(
+        "Owners of memory",
+        note("At the peak, the largest growth first"),
+        ownerTable(found.owners),
+        omitted("owners"),
+      ),
     found.links.length > 0 && panel("Links", null, linkTable(found.links), omitted("links")),
     found.notices.length > 0 && panel("Notices", null, table(found.notices, NOTICE_COLUMNS)),
   ];
@@ -100,12 +107,13 @@ function verdict({ verdict, summary, step_time: time, caveats, by_phase: phases 
     "Verdict",
     null,
     h("p", { class: "verdict" }, mark, " ", !!caveats?.length && [badge("partial data", "warning"), " "], summary),
-    figures([
-      ["Baseline", duration(time.baseline_ns)],
-      ["Candidate", duration(time.candidate_ns)],
-      ["Estimated change", signed(time.change, percent)],
-      low != null && ["Its bounds, each at 99% confidence", `${signed(low, percent)} to ${signed(high, percent)}`],
-    ]),
+    time.basis !== "not_timed" &&
+      figures([
+        ["Baseline", duration(time.baseline_ns)],
+        ["Candidate", duration(time.candidate_ns)],
+        ["Estimated change", signed(time.change, percent)],
+        low != null && ["Its bounds, each at 99% confidence", `${signed(low, percent)} to ${signed(high, percent)}`],
+      ]),
     phases.length > 1 &&
       table(phases, [
         { title: "Steps of like tokens", style: "text", cell: ({ phase }) => phase },
@@ -156,6 +164,16 @@ const metricTable = (metrics) =>
       { title: "Change", cell: ({ change }) => signed(change, percent) },
     ],
   );
+
+/** @param {Api["OwnerChange"][]} owners */
+const ownerTable = (owners) =>
+  table(owners, [
+    { title: "Rank", style: "narrow", cell: ({ rank }) => rank },
+    { title: "Owner", style: "name", cell: ({ owner }) => owner ?? "(no known owner)" },
+    { title: "Baseline", cell: (change) => size(change.baseline_bytes) },
+    { title: "Candidate", cell: (change) => size(change.candidate_bytes) },
+    { title: "Change", cell: (change) => signed(change.delta_bytes, size), bar: (change) => change.delta_bytes },
+  ]);
 
 /** @param {Api["LinkChange"][]} links */
 const linkTable = (links) =>

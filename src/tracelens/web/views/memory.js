@@ -7,10 +7,16 @@ import { rankSelect, searchBox, select, slider } from "../ui/controls.js";
 import { action, empty, figures, note, panel, row } from "../ui/parts.js";
 import { pagedTable, paging, quantity } from "../ui/table.js";
 import { graphMemory, marks } from "./graph_memory.js";
+import { owners } from "./memory_owners.js";
 
 /** @typedef {Answer<"runs/{run_id}/memory/summary">} Summary */
 
 const RESET = { at: null, from: null, to: null, node: null, graph: null };
+
+const EVENTS = { name: "events", size: 1 };
+
+/** @type {(summary: Summary) => (at: number) => string} A snapshot without times has its allocator's events. */
+const momentIn = (summary) => (at) => (summary.peak_at_event == null ? instant(at, 1000) : `event ${count(at)}`);
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 export async function view(scope, run) {
@@ -38,6 +44,13 @@ export async function view(scope, run) {
       headline,
       has("memory/curve") && scope.live((scope) => curve(scope, run, summary)),
     ),
+    has("memory/owners") &&
+      summary.allocations != null &&
+      panel(
+        "Owners",
+        null,
+        scope.live((scope) => owners(scope, run, rank, pool, momentIn(summary))),
+      ),
     has("memory/allocations") &&
       panel(
         "What is alive",
@@ -55,16 +68,19 @@ export async function view(scope, run) {
 }
 
 /** @type {(scope: Scope, run: Run, summary: Summary) => Promise<Child>} */
-async function curve(scope, run, { rank, pool, peak_at_ns: peakAt, peak_allocated_bytes: peak }) {
+async function curve(scope, run, summary) {
+  const { rank, pool, peak_allocated_bytes: peak } = summary;
+  const [peakAt, moment] = [summary.peak_at_ns ?? summary.peak_at_event, momentIn(summary)];
   const [from, to] = [scope.number("from"), scope.number("to")];
   const found = await scope.analyse(run, "memory/curve", { rank, pool, start_ns: from, end_ns: to });
   const zoomOut = from != null && action("Zoom out", () => choose({ from: null, to: null }));
   if (!found.total) return empty("No sample of this pool lies here. ", zoomOut);
-  const [time, bytes] = [timeUnit(found.times_ns), sizeUnit([...found.allocated_bytes, ...found.reserved_bytes])];
+  const time = found.is_timed ? timeUnit(found.times_ns) : EVENTS;
+  const bytes = sizeUnit([...found.allocated_bytes, ...found.reserved_bytes]);
   const x = inUnit(found.times_ns, time);
   const hovertext = found.times_ns.map((ns, index) =>
     hover(
-      instant(ns, 1000),
+      moment(ns),
       `Allocated ${size(found.allocated_bytes[index])}`,
       `Reserved ${size(found.reserved_bytes[index])}`,
     ),
@@ -90,7 +106,7 @@ async function curve(scope, run, { rank, pool, peak_at_ns: peakAt, peak_allocate
         },
         { ...common, name: "Reserved", y: inUnit(found.reserved_bytes, bytes), hoverinfo: "skip", line: reserved },
       ],
-      x: `Time (${time.name})`,
+      x: found.is_timed ? `Time (${time.name})` : "The allocator's events, in order (no times were recorded)",
       y: `Memory (${bytes.name})`,
       layout: {
         hovermode: "x",
@@ -105,31 +121,33 @@ async function curve(scope, run, { rank, pool, peak_at_ns: peakAt, peak_allocate
   const thinned = found.thinned && `${count(x.length)} of ${count(found.total)} samples are drawn, with the extremes. `;
   const canClick = run.overview.available["memory/allocations"]?.includes(rank);
   const instants = [...new Set(found.times_ns)];
-  const chooser =
-    canClick && slider(scope, "Instant", "at", instants, peakAt ?? instants[0], (ns) => instant(ns, 1000));
+  const chooser = canClick && slider(scope, "Instant", "at", instants, peakAt ?? instants[0], moment);
   const hint = note(thinned, canClick && "Click the curve to see what is alive there. ", "Drag to zoom. ", zoomOut);
   return [figure, row(chooser, hint)];
 }
 
 /** @type {(scope: Scope, run: Run, summary: Summary) => Promise<Child>} */
-async function alive(scope, run, { rank, pool, allocations }) {
+async function alive(scope, run, summary) {
+  const { rank, pool, allocations } = summary;
+  const moment = momentIn(summary);
   if (allocations == null) return empty("Single allocations were not recorded for this pool.");
   const state = paging(scope, "", "size_bytes", "desc", 15);
   const query = { rank, pool, at_ns: scope.number("at"), search: scope.text("search"), ...state.query };
   const found = await scope.analyse(run, "memory/alive", query);
   const headline = figures([
-    [found.is_peak ? "At the peak" : "At", instant(found.at_ns, 1000)],
+    [found.is_peak ? "At the peak" : "At", moment(found.at_ns)],
     ["In recorded allocations", size(found.alive_bytes)],
-    found.untracked_bytes != null && ["From before the recording, such as weights", size(found.untracked_bytes)],
+    (found.untracked_bytes ?? 0) > 0 && ["From before the recording, such as weights", size(found.untracked_bytes)],
   ]);
   const rows = pagedTable(
     state,
     found,
     [
-      { title: "Operator", style: "name", sort: "name", cell: ({ name }) => name ?? "(outside any operator)" },
+      { title: "Operator", style: "name", sort: "name", cell: ({ name }) => name ?? "(no known operator)" },
       quantity("Size", "size_bytes", size, { bar: true }),
-      quantity("Allocated at", "allocated_ns", (ns) => (ns == null ? "before the recording" : instant(ns, 1000))),
-      quantity("Lifetime", "lifetime_ns", (ns) => (ns == null ? "beyond the recording" : duration(ns))),
+      quantity("Allocated at", "allocated_ns", (ns) => (ns == null ? "before the recording" : moment(ns))),
+      found.is_timed &&
+        quantity("Lifetime", "lifetime_ns", (ns) => (ns == null ? "beyond the recording" : duration(ns))),
     ],
     { none: "No recorded allocation is alive here." },
   );

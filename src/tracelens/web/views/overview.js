@@ -24,7 +24,7 @@ export function view(scope, run) {
       scope.live((scope) => render(scope, run)),
     );
   const isLogged = ["scalars", "histograms", "images", "tensors", "texts"].some((name) => available[name]);
-  const isJudged = ["steps", "kernels", "memory", "pipeline", "links", "scalars", "dumps"].some(
+  const isJudged = ["steps", "kernels", "memory", "pipeline", "links", "scalars", "dumps", "hang"].some(
     (name) => available[name],
   );
   return [

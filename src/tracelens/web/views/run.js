@@ -13,6 +13,7 @@ const has = (run, ...analyses) => analyses.some((name) => name in run.overview.a
 /** @type {[name: string, title: string, load: () => Promise<ViewModule>, isOffered?: (run: Run) => boolean][]} */
 const VIEWS = [
   ["overview", "Overview", () => import("./overview.js"), () => true],
+  ["hang", "Hang", () => import("./hang.js")],
   ["timeline", "Timeline", () => import("../timeline/view.js")],
   ["idle", "Idle time", () => import("./idle.js")],
   ["attribution", "Attribution", () => import("./attribution.js")],

@@ -1,0 +1,1 @@
+"""Why a distributed job stands still, from its flight-recorder dumps."""
