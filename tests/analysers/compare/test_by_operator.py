@@ -1,6 +1,7 @@
 import json
 
 from commands import cli
+from samples.loops import unmarked
 from samples.traces import kernel, launch, operator, step, write_trace
 
 MS = 10**6
@@ -33,6 +34,15 @@ def test_kernels_of_another_vendor_are_compared_by_operator_and_shape(tmp_path, 
         ("8,8;8,8", 0),
     ]
     assert [(cause.name, cause.delta_ns_per_step) for cause in result.causes] == [("aten::mm", 6 * MS)]
+
+
+def test_differences_say_what_they_time(tmp_path, open_run):
+    marked = open_run(write_job(tmp_path / "marked.json", "sm90", 10))
+    repeating, short = (open_run(write_trace(tmp_path / f"{n}.json", unmarked(n))) for n in (5, 2))
+    found = repeating.differences(marked)
+    assert (found.per, found.by_operator[0].candidate_ns, found.notices[0].code) == ("step", 10 * MS, "steps_inferred")
+    found = short.differences(marked)
+    assert (found.per, found.by_operator[0].baseline_ns) == ("recording", 72 * MS)
 
 
 def test_without_a_verdict_the_differences_are_still_shown(tmp_path, open_api):

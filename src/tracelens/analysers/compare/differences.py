@@ -16,6 +16,9 @@ def differences(baseline: RunData, candidate: RunData, top: int) -> Differences:
     if not has_steps:
         before, after = whole_timing(baseline) or before, whole_timing(candidate) or after
     notices = NoticeLog()
+    for side, timing in (("baseline", before), ("candidate", after)):
+        if timing.basis == "inferred":
+            notices.add("steps_inferred", "info", f"The {side} marks no steps, so its inferred iterations are timed.")
     note_differences(baseline, candidate, notices)
     operators = operator_changes(baseline, before, candidate, after)
     shown = operators[: top or None]
