@@ -5,75 +5,51 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from enum import Enum, auto
+from enum import Enum
 
 from tracelens.model.notices import NoticeLog
 from tracelens.readers.files import RunFile
 
+_EXPORT = r"(?:_\d{1,10}){0,3}(?:_slice_\d{1,9})?(?:_\d{14})?"
+# Tables that people open in spreadsheets get renamed: "op_summary (1).csv".
+_RENAMED = r"(?:[ ._(-].*)?"
+
 
 class Content(Enum):
-    TIMELINE = auto()
-    TIMELINE_PART = auto()
-    KERNELS = auto()
-    TASKS = auto()
-    KERNEL_TOTALS = auto()
-    OPERATORS = auto()
-    API_TOTALS = auto()
-    DATASET_TOTALS = auto()
-    STEP_SUMMARY = auto()
-    STEP_TRACE = auto()
-    STEP_TIMELINE = auto()
-    MEMORY_RECORD = auto()
-    MODULE_MEMORY = auto()
-    DEVICE_MEMORY = auto()
-    OPERATOR_MEMORY = auto()
-    STATIC_MEMORY = auto()
-    COLLECTIVES = auto()
-    MATRIX = auto()
-    DATABASE = auto()
-    ANALYSIS = auto()
-    DATABASE_LOG = auto()
-    CPU_CALLS = auto()
-    CPU_SHAPES = auto()
-    INFO = auto()
-    METADATA = auto()
-    DEVICE_INFO = auto()
+    """Each value is a pattern for the names of such files."""
+
+    TIMELINE = rf"trace_view\.json(?:\.gz)?|msprof(?=_\d|_slice){_EXPORT}\.json(?:\.gz)?"
+    TIMELINE_PART = rf"(?:hccl|task_time)(?=_\d+_\d){_EXPORT}\.json"
+    KERNELS = rf"(?:kernel_details|op_summary){_RENAMED}\.(?:csv|tsv)|op_summary(?=_){_EXPORT}\.json"
+    TASKS = rf"task_time{_EXPORT}\.csv"
+    KERNEL_TOTALS = rf"op_statistic{_EXPORT}\.csv|op_statistic(?=_){_EXPORT}\.json"
+    OPERATORS = r"operator_details\.csv"
+    API_TOTALS = rf"api_statistic{_EXPORT}\.csv|api_statistic(?=_){_EXPORT}\.json"
+    DATASET_TOTALS = r"dataset\.csv"
+    STEP_SUMMARY = rf"step_trace_time{_RENAMED}\.(?:csv|tsv)"
+    STEP_TRACE = rf"step_trace(?!_raw){_RENAMED}\.(?:csv|tsv)"
+    STEP_TIMELINE = rf"step_trace(?=_){_EXPORT}\.json"
+    MEMORY_RECORD = rf"memory_record{_EXPORT}\.csv|memory_record_\d{{14}}\.json"
+    MODULE_MEMORY = rf"npu_module_mem{_EXPORT}\.csv"
+    DEVICE_MEMORY = rf"npu_mem{_EXPORT}\.csv"
+    OPERATOR_MEMORY = rf"operator_memory{_EXPORT}\.csv|operator_memory_\d{{14}}\.json"
+    STATIC_MEMORY = rf"static_op_mem{_EXPORT}\.csv"
+    COLLECTIVES = r"communication\.json"
+    MATRIX = r"communication_matrix\.json"
+    DATABASE = rf"(?:ascend_(?:pytorch|mindspore)_profiler|msprof){_EXPORT}\.db"
+    ANALYSIS = r"(?:analysis|communication_analyzer)\.db"
+    DATABASE_LOG = r"(?:ascend_\w+|msprof\w*|analysis|communication_analyzer)\.db-(?:wal|journal)"
+    CPU_CALLS = r"cpu_op_execute_timestamp_\d{1,9}\.txt"
+    CPU_SHAPES = r"cpu_framework_\d{1,9}\.txt"
+    INFO = r"profiler_info(?:_\d{1,9})?\.json"
+    METADATA = r"profiler_metadata\.json"
+    DEVICE_INFO = r"info\.json\.\d{1,9}"
 
 
 # These describe a profile, but are none by themselves.
 COMPANIONS = {Content.DATABASE_LOG, Content.CPU_SHAPES, Content.INFO, Content.METADATA, Content.DEVICE_INFO}
 
-_EXPORT = r"(?:_\d{1,10}){0,3}(?:_slice_\d{1,9})?(?:_\d{14})?"
-# Tables that people open in spreadsheets get renamed: "op_summary (1).csv".
-_RENAMED = r"(?:[ ._(-].*)?"
-_NAMES = {
-    Content.TIMELINE: rf"trace_view\.json(?:\.gz)?|msprof(?=_\d|_slice){_EXPORT}\.json(?:\.gz)?",
-    Content.TIMELINE_PART: rf"(?:hccl|task_time)(?=_\d+_\d){_EXPORT}\.json",
-    Content.KERNELS: rf"(?:kernel_details|op_summary){_RENAMED}\.(?:csv|tsv)|op_summary(?=_){_EXPORT}\.json",
-    Content.TASKS: rf"task_time{_EXPORT}\.csv",
-    Content.KERNEL_TOTALS: rf"op_statistic{_EXPORT}\.csv|op_statistic(?=_){_EXPORT}\.json",
-    Content.OPERATORS: r"operator_details\.csv",
-    Content.API_TOTALS: rf"api_statistic{_EXPORT}\.csv|api_statistic(?=_){_EXPORT}\.json",
-    Content.STEP_SUMMARY: rf"step_trace_time{_RENAMED}\.(?:csv|tsv)",
-    Content.STEP_TRACE: rf"step_trace(?!_raw){_RENAMED}\.(?:csv|tsv)",
-    Content.STEP_TIMELINE: rf"step_trace(?=_){_EXPORT}\.json",
-    Content.MEMORY_RECORD: rf"memory_record{_EXPORT}\.csv|memory_record_\d{{14}}\.json",
-    Content.MODULE_MEMORY: rf"npu_module_mem{_EXPORT}\.csv",
-    Content.DEVICE_MEMORY: rf"npu_mem{_EXPORT}\.csv",
-    Content.OPERATOR_MEMORY: rf"operator_memory{_EXPORT}\.csv|operator_memory_\d{{14}}\.json",
-    Content.STATIC_MEMORY: rf"static_op_mem{_EXPORT}\.csv",
-    Content.COLLECTIVES: r"communication\.json",
-    Content.MATRIX: r"communication_matrix\.json",
-    Content.DATABASE: rf"(?:ascend_(?:pytorch|mindspore)_profiler|msprof){_EXPORT}\.db",
-    Content.ANALYSIS: r"(?:analysis|communication_analyzer)\.db",
-    Content.DATABASE_LOG: r"(?:ascend_\w+|msprof\w*|analysis|communication_analyzer)\.db-(?:wal|journal)",
-    Content.CPU_CALLS: r"cpu_op_execute_timestamp_\d{1,9}\.txt",
-    Content.CPU_SHAPES: r"cpu_framework_\d{1,9}\.txt",
-    Content.INFO: r"profiler_info(?:_\d{1,9})?\.json",
-    Content.METADATA: r"profiler_metadata\.json",
-    Content.DEVICE_INFO: r"info\.json\.\d{1,9}",
-}
-_CONTENT = re.compile("|".join(f"(?P<{key.name}>{name})" for key, name in _NAMES.items()), re.IGNORECASE).fullmatch
+_CONTENT = re.compile("|".join(f"(?P<{kind.name}>{kind.value})" for kind in Content), re.IGNORECASE).fullmatch
 _VENDOR_NAME = re.compile(
     r"([a-z]+(?:_(?!slice)[a-z]+)*)((?:_\d{1,10}){0,3})(?:_slice_(\d{1,9}))?(?:_(\d{14}))?\.(?:csv|json|db)(?:\.gz)?",
     re.IGNORECASE,
@@ -88,10 +64,12 @@ _VENDOR_TABLES = ("kernel_details", "op_summary", "step_trace", "step_trace_time
 
 
 def content_of(file: RunFile) -> Content | None:
-    if file.name.endswith("dataset.csv") and file.path.parts[-2:] == ("ASCEND_PROFILER_OUTPUT", "dataset.csv"):
-        return Content.DATASET_TOTALS
     match = _CONTENT(file.name.rpartition("/")[2])
-    return Content[match.lastgroup] if match and match.lastgroup else None
+    content = Content[match.lastgroup] if match and match.lastgroup else None
+    # Anybody may give a file this name.
+    if content is Content.DATASET_TOTALS and file.path.parts[-2:] != ("ASCEND_PROFILER_OUTPUT", "dataset.csv"):
+        return None
+    return content
 
 
 def belongs_to_msprof(file: RunFile) -> bool:

@@ -16,25 +16,14 @@ from tracelens.readers.protobuf import text
 from tracelens.readers.records import Block
 
 _DEEPEST_JSON = 32
-# For each message of a record, its fields and the names that they get.
-_TRAINING = {
-    "parameters": {
-        name: name
-        for name in (
-            "optimizer",
-            "learning_rate",
-            "loss_function",
-            "epoch",
-            "parallel_mode",
-            "device_num",
-            "batch_size",
-        )
-    },
-    "dataset": {"path": "train_dataset_path", "size": "train_dataset_count"},
-    "algorithm": {"network": "network", "loss": "loss"},
-    "model": {"path": "model_path", "size": "model_size"},
+# The messages of a record that hold plain facts, and the names of those fields that do not keep their own.
+_SECTIONS = {
+    ("train", "parameters"): {},
+    ("train", "dataset"): {"path": "train_dataset_path", "size": "train_dataset_count"},
+    ("train", "algorithm"): {},
+    ("train", "model"): {"path": "model_path", "size": "model_size"},
+    ("evaluation", "dataset"): {"path": "test_dataset_path", "size": "test_dataset_count"},
 }
-_EVALUATION = {"dataset": {"path": "test_dataset_path", "size": "test_dataset_count"}}
 
 
 class LineageLoader(RecordLoader):
@@ -52,14 +41,10 @@ class LineageLoader(RecordLoader):
 
 
 def _facts(event: Any) -> Iterator[tuple[str, str, object]]:
-    for part, layout in (("train", _TRAINING), ("evaluation", _EVALUATION)):
-        for section, names in layout.items():
-            for field, value in getattr(getattr(event, part), section).ListFields():
-                yield (
-                    part,
-                    names[field.name],
-                    _model_path(value) if names[field.name] == "model_path" else _plain(value),
-                )
+    for (part, section), renamed in _SECTIONS.items():
+        for field, value in getattr(getattr(event, part), section).ListFields():
+            name = renamed.get(field.name, field.name)
+            yield part, name, _model_path(value) if name == "model_path" else _plain(value)
     if event.HasField("dataset"):
         yield "dataset", "dataset_graph", _pipeline(event.dataset)
     yield from (("user", name, value) for name, value in _user_values(event.user))
