@@ -86,10 +86,7 @@ class FoundSource:
 
     def is_unsettled(self) -> bool:
         """Whether it changed since it was found, in a way that spoils a load. Appending does not."""
-        return not self.family and self.has_changed()
-
-    def has_changed(self) -> bool:
-        return any(stamp_of(file.path) != stamp for file, stamp in zip(self.source.files, self.stamps, strict=True))
+        return not self.family and [stamp_of(file.path) for file in self.source.files] != list(self.stamps)
 
 
 @dataclass(frozen=True, eq=False)

@@ -92,8 +92,10 @@ class Msprof:
             except OSError as error:
                 raise MsprofError(f"{Path(command[0]).name} cannot be started: {os_reason(error)}.") from error
             try:
-                while not _has_ended(process):
+                while process.returncode is None:
                     self.check_time()
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(_POLL_S)
             finally:
                 process.kill()
                 process.wait()
@@ -105,12 +107,6 @@ class Msprof:
             raise MsprofError("msprof was stopped, because TraceLens is shutting down.")
         if time.monotonic() - self._began > self.time_limit_s:
             raise MsprofError(f"msprof was stopped at the time limit of {self.time_limit_s:g} s.")
-
-
-def _has_ended(process: "subprocess.Popen[bytes]") -> bool:
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(_POLL_S)
-    return process.returncode is not None
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import msgspec
 import pyarrow as pa
 
 from tracelens.loaders.base import LoadContext
-from tracelens.model.drafts import RecordingDraft
+from tracelens.model.drafts import RecordingDraft, table_of
 from tracelens.model.errors import UnreadableError
 from tracelens.model.notices import NoticeLog
 from tracelens.model.rows import Row
@@ -71,8 +71,7 @@ class Device:
             self.draft.tables[name] = table
 
     def table(self, name: str) -> pa.Table:
-        columns = self.draft.tables.get(name)
-        return with_all_columns(name, None if columns is None else make_table(name, columns))
+        return table_of(self.draft, name)
 
     def tell(self, code: str, message: str, role: str, severity: Literal["info", "warning"] = "info") -> None:
         self.context.notices.add(code, severity, message, self.files[role].name)

@@ -14,6 +14,7 @@ from tracelens.loaders.mindspore.operator_tables import AiCpuCall
 from tracelens.loaders.mindspore.timeline import AI_CPU_PID
 from tracelens.loaders.shared.mindspore_operators import Operators, read_operator_calls, short_name
 from tracelens.model.columns import codes, ints, is_any, nullable, whole, words
+from tracelens.model.drafts import set_column
 from tracelens.model.rows import columns_of
 from tracelens.model.schemas.mindspore import ReportedOperatorRow
 from tracelens.model.step_marks import step_at
@@ -66,9 +67,8 @@ def add_device_work(device: Device, operators: Operators, ai_cpu_calls: list[AiC
 def stop_counting_spans(device: Device) -> None:
     """The timeline is still drawn, but no device work is taken from it."""
     if "spans" in device.draft.tables:
-        spans = make_table("spans", device.draft.tables["spans"])
-        kinds = np.where(is_any(ints(spans["kind"]), DEVICE_WORK), Kind.DERIVED, ints(spans["kind"])).astype(np.int8)
-        device.draft.tables["spans"] = spans.set_column(spans.column_names.index("kind"), "kind", pa.array(kinds))
+        kinds = ints(device.table("spans")["kind"])
+        set_column(device.draft, "spans", "kind", np.where(is_any(kinds, DEVICE_WORK), np.int8(Kind.DERIVED), kinds))
 
 
 def _candidates(device: Device, ai_cpu_calls: list[AiCpuCall], first_ns: int) -> Iterator[tuple[str, pa.Table]]:

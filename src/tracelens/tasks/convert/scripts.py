@@ -3,13 +3,14 @@
 import functools
 import runpy
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tracelens.loaders.dumps.layouts import DeviceLayout, LayoutError
 from tracelens.model.errors import ParameterError
 from tracelens.model.tensors import Tensor
+
+_globals_of = functools.cache(runpy.run_path)
 
 
 def scripts_folder(given: Path) -> Path:
@@ -26,7 +27,7 @@ def script_for(folder: Path | None, source: str, target: str) -> Path | None:
 
 def run_script(script: Path, device: DeviceLayout, shape: tuple[int, ...] | None, tensor: Tensor) -> Tensor:
     try:
-        result = _globals_of(script)["convert"](
+        result = _globals_of(str(script))["convert"](
             list(device.shape), list(shape or device.original_shape or ()), tensor.flatten()
         )
     except (Exception, SystemExit) as error:
@@ -34,8 +35,3 @@ def run_script(script: Path, device: DeviceLayout, shape: tuple[int, ...] | None
     if not isinstance(result, np.ndarray) or result.dtype.kind not in "biufc":
         raise LayoutError(f"{script.name} did not return a numpy array of numbers.")
     return result
-
-
-@functools.cache
-def _globals_of(script: Path) -> dict[str, Any]:
-    return runpy.run_path(str(script))

@@ -4,7 +4,7 @@ import asyncio
 import posixpath
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal, TypeVar
 from urllib.parse import urlencode
 
@@ -43,18 +43,14 @@ router = mindinsight_router(f"{PREFIX}/explainer")
 
 Answer = TypeVar("Answer")
 ImageType = Literal["original", "overlay", "outcome"]
+LinkTo = Callable[[str, ImageType], str]
 # The label may hold underscores too.
 _OUTCOME = re.compile(r"(-?[0-9]{1,10})_(.{0,1000})_([0-9]{1,9})\.jpg", re.DOTALL).fullmatch
 
 
-@dataclass(frozen=True)
-class _Links:
-    request: Request
-    train_id: str
-
-    def to(self, path: str, kind: ImageType) -> str:
-        query = urlencode({"train_id": self.train_id, "path": path, "type": kind})
-        return f"{self.request.scope.get('root_path', '')}{router.prefix}/image?{query}"
+def _link(request: Request, train_id: str, path: str, kind: ImageType) -> str:
+    query = urlencode({"train_id": train_id, "path": path, "type": kind})
+    return f"{request.scope.get('root_path', '')}{router.prefix}/image?{query}"
 
 
 async def _ask(named: NamedRun, question: Callable[[RunData], Answer]) -> Answer:
@@ -128,10 +124,10 @@ def _filter(body: models.SamplesRequest, **more: object) -> SampleFilter:
     )
 
 
-def _inference(sample: Sample, inference: Inference, links: _Links, *, for_hoc: bool) -> models.LabelInference:
+def _inference(sample: Sample, inference: Inference, link_to: LinkTo, *, for_hoc: bool) -> models.LabelInference:
     layers = [models.HocLayer(confidence=layer.confidence, boxes=layer.boxes) for layer in inference.occlusion_layers]
     for number, layer in enumerate(layers if for_hoc else ()):
-        layer.outcome = links.to(f"{sample.id}_{inference.label}_{number}.jpg", "outcome")
+        layer.outcome = link_to(f"{sample.id}_{inference.label}_{number}.jpg", "outcome")
     uncertainty = {"confidence_sd": inference.deviation, "confidence_itl95": [inference.low, inference.high]}
     return models.LabelInference.model_validate(
         {
@@ -139,7 +135,7 @@ def _inference(sample: Sample, inference: Inference, links: _Links, *, for_hoc: 
             "confidence": inference.confidence,
             "prediction_type": inference.prediction_type,
             "saliency_maps": [
-                {"explainer": each.explainer, "overlay": each.path if for_hoc else links.to(each.path, "overlay")}
+                {"explainer": each.explainer, "overlay": each.path if for_hoc else link_to(each.path, "overlay")}
                 for each in inference.saliency_maps
             ],
             "hoc_layers": layers if layers or for_hoc else {},
@@ -150,15 +146,15 @@ def _inference(sample: Sample, inference: Inference, links: _Links, *, for_hoc: 
 
 async def _samples(request: Request, named: NamedRun, body: models.SamplesRequest, wanted: SampleFilter) -> Response:
     page = await _ask(named, lambda data: page_of_samples(data, wanted, body.rows))
-    links = _Links(request, body.train_id)
+    link_to = partial(_link, request, body.train_id)
 
     def shown(sample: Sample) -> models.ShownSample:
         inferences = [
-            _inference(sample, each, links, for_hoc=isinstance(body, models.HocRequest))
+            _inference(sample, each, link_to, for_hoc=isinstance(body, models.HocRequest))
             for each in sample.inferences
             if each.occlusion_layers or not wanted.with_occlusion
         ]
-        image = links.to(sample.path, "original")
+        image = link_to(sample.path, "original")
         return models.ShownSample(id=sample.id, name=str(sample.id), image=image, inferences=inferences)
 
     return await json_answer(
