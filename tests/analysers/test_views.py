@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from samples.tables import ask, columns, run_of
 from tracelens import Kind
 from tracelens.analysers.views import query_views, views_of
+from tracelens.model.schemas.failures import CallState
 
 
 def rows_of(run, name, *names):
@@ -47,3 +48,8 @@ def test_a_plug_ins_table_with_clashing_types_costs_only_its_view(tmp_path):
     listed = {view.name: view for view in ask(query_views, run).items}
     assert "other types" in listed["own"].description
     assert [column.name for column in listed["other"].columns] == ["rank", "recording", "source", "b"]
+
+
+def test_the_state_of_a_recorded_call_is_a_word(tmp_path):
+    run = run_of(tmp_path, {0: {"flight_calls": {"state": [CallState.PENDING, CallState.FINISHED]}}})
+    assert rows_of(run, "flight_calls", "state") == [("pending",), ("finished",)]

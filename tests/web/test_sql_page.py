@@ -34,6 +34,12 @@ def test_a_query_is_in_the_address_and_its_answer_is_text(visitor):
     assert download.value.path().read_text().splitlines()[:2] == ['"range","text","nothing"', '0,"<img src=x>",']
 
 
+def test_only_a_row_of_spans_leads_to_the_timeline(visitor):
+    visitor.open(f"runs/{SLOW}/sql")
+    run(visitor, "SELECT rank, recording, id, thread AS name FROM lanes")
+    assert len(visitor.rows("Answer")[0]) == 4
+
+
 def test_a_wrong_query_shows_the_reason(visitor):
     visitor.refusals.add((422, "/query"))
     page = visitor.open(f"runs/{SLOW}/sql")

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from tracelens.model.columns import Column, Ints, ints, text_column, whole
 from tracelens.model.errors import UnreadableError
+from tracelens.model.schemas.failures import CallState
 from tracelens.model.schemas.profile import DRAFT_TABLES
 from tracelens.model.schemas.types import INT, KIND, TEXT
 from tracelens.model.tables import SCHEMAS, Kind
@@ -28,7 +29,8 @@ _HIDDEN_TABLES = {"lane_rows", *DRAFT_TABLES}
 _INDEX_COLUMNS = {"spans": ["elapsed_ns"]}
 # Other tables point at their rows.
 _WITH_IDS = ("captured_spans", "spans", "lanes", "stacks", "frames")
-_KIND_LABELS = [kind.label for kind in Kind]
+# For each column that is stored as a small number, the words by which it is shown.
+_WORDS = {"kind": [kind.label for kind in Kind], "state": [state.name.lower() for state in CallState]}
 
 
 @dataclass(frozen=True)
@@ -172,8 +174,8 @@ def _owner_columns(run: RunData) -> dict[str, ViewColumn]:
 def _shared_columns(table: str) -> dict[str, ViewColumn]:
     columns = {}
     for field in SCHEMAS[table]:
-        if field.name == "kind" and field.type == KIND:
-            columns[field.name] = ViewColumn(TEXT, partial(_kinds, table))
+        if field.name in _WORDS and field.type == KIND:
+            columns[field.name] = ViewColumn(TEXT, partial(_as_words, table, field.name))
         elif field.name in argument_columns(table):
             columns[field.name] = ViewColumn(pa.large_string(), partial(_arguments, table, field.name))
         elif field.name not in _INDEX_COLUMNS.get(table, ()):
@@ -195,8 +197,8 @@ def _stored(table: str, column: str, recording: Recording, rows: Ints) -> pa.Arr
     return whole(recording.table(table)[column]).take(rows)
 
 
-def _kinds(table: str, recording: Recording, rows: Ints) -> pa.Array:
-    return text_column(ints(_stored(table, "kind", recording, rows), -1), _KIND_LABELS)
+def _as_words(table: str, column: str, recording: Recording, rows: Ints) -> pa.Array:
+    return text_column(ints(_stored(table, column, recording, rows), -1), _WORDS[column])
 
 
 def _arguments(table: str, column: str, recording: Recording, rows: Ints) -> pa.Array:

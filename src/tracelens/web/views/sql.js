@@ -102,7 +102,10 @@ async function answerTo(scope, run, sql) {
     h("span", { class: "muted" }, answer.truncated ? `Truncated: the query has more than these ${size}` : size),
     downloadButton("Download CSV", runPath(run.id, "query"), {}, "query.csv", { sql, format: "csv" }),
   ];
-  const columns = [timelineColumn(run, answer.columns), ...answer.columns.map((_, place) => columnOf(answer, place))];
+  const columns = [
+    timelineColumn(run, sql, answer.columns),
+    ...answer.columns.map((_, place) => columnOf(answer, place)),
+  ];
   // A region of its own, so that turning a page does not run the query again.
   const rows = scope.live((scope) => {
     const state = paging(scope, "", "", "asc", ROWS_ON_A_PAGE);
@@ -125,10 +128,12 @@ function columnOf({ columns, types }, place) {
 }
 
 /**
- * A row is a span if it has `rank`, `recording` and `id`, and something that lanes and stacks have not.
- * @type {(run: Run, names: string[]) => import("../ui/table.js").Column<Cells> | false}
+ * A row is a span if it comes from `spans`, with its key and something that lanes and stacks have not.
+ * @type {(run: Run, sql: string, names: string[]) => import("../ui/table.js").Column<Cells> | false}
  */
-function timelineColumn(run, names) {
+function timelineColumn(run, sql, names) {
+  // Captured spans look the same, but their ids are not the timeline's.
+  if (!/\bspans\b/i.test(sql) || /\bcaptured_spans\b/i.test(sql)) return false;
   const hasKey = ["rank", "recording", "id"].every((name) => names.includes(name));
   if (!hasKey || !["name", "start_ns", "duration_ns"].some((name) => names.includes(name))) return false;
   /** @param {Cells} cells */
