@@ -15,7 +15,7 @@ def test_the_report_names_the_device_gives_shares_and_ends_with_its_info(tmp_pat
     text = capfd.readouterr().out
     assert "Rank 0 ran on NVIDIA H100 80GB HBM3. No steps are marked" in text
     assert re.findall(r"^ +(\w+): ", text, re.MULTILINE) == ["Cause", "Advice", "Gain"]
-    assert "Gain:   up to 110.00 ms in the recording\n" in text
+    assert "Gain:   110.00 ms in the recording, by replay\n" in text
     assert re.search(r"lib::fill<float> +1 +10.00 ms +20.0%", text)
     assert text.index("host operators") < text.index("the work repeats 4 times")
     assert result.ranks[0].kernels[1].name == "void lib::fill<float>(float*)"

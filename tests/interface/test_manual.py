@@ -32,7 +32,9 @@ def blocks(text, language):
 
 
 def test_every_command_line_in_the_manual_uses_real_commands_and_flags():
-    lines = re.findall(r"(?:^|[`/]|run: |- )tracelens ([a-z]+)([^`\n#|>]*)", MANUAL.replace("\\\n", " "), re.MULTILINE)
+    lines = re.findall(
+        r"(?:^|[`/]|run: |- )tracelens ([a-z][a-z-]*)([^`\n#|>]*)", MANUAL.replace("\\\n", " "), re.MULTILINE
+    )
     assert len(lines) > 20
     for name, rest in lines:
         flags = {flag for parameter in commands()[name].params for flag in parameter.opts}

@@ -12,7 +12,7 @@ from tracelens.analysers.caveats import caveats_of, has_lost_work
 from tracelens.analysers.cluster.flops import flops_of
 from tracelens.analysers.cluster.links import links_of
 from tracelens.analysers.cluster.typical import typical_steps
-from tracelens.analysers.findings.findings import findings_of
+from tracelens.analysers.findings.findings import account_of, findings_of
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.memory.pools import pools_of
 from tracelens.analysers.operators import OPERATOR_SUMS, operator_totals_of
@@ -55,6 +55,7 @@ def _usual_report(run: RunData) -> Report:
 def _report(run: RunData, top: int) -> Report:
     return Report(
         name=run.name,
+        account=account_of(run),
         findings=findings_of(run),
         notices=run.notices,
         missing_ranks=missing_ranks_of(run),

@@ -12,6 +12,7 @@ _SUMMARIES = {
     "serve": "Watch a folder of runs and serve the API.",
     "demo": "Make synthetic sample runs, each with a planted fault, and serve them.",
     "report": "Say where the time went in one run.",
+    "what-if": "Predict the step time if some work took less or more time.",
     "analyse": "Print any analysis of a run as JSON, as its route gives it.",
     "query": "Run one SQL query over a run's views.",
     "views": "List the views that SQL can read, and their columns.",
@@ -31,7 +32,8 @@ def command_line(only: str | None = None) -> typer.Typer:
     app.callback()(_tracelens)
     for name, summary in _SUMMARIES.items():
         if only in (None, name):
-            command = getattr(import_module(f"tracelens.cli.{name}"), name)
+            identifier = name.replace("-", "_")
+            command = getattr(import_module(f"tracelens.cli.{identifier}"), identifier)
             app.command(name, help=f"{summary}\n\n{inspect.getdoc(command) or ''}")(command)
         else:
             app.command(name, help=summary)(lambda: None)

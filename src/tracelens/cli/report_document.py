@@ -22,7 +22,7 @@ def report_document(report: Report, detailed_ranks: Sequence[int]) -> Document:
     ranked = [rank for rank in report.ranks if rank.kernels or rank.operators]
     detailed = [rank for rank in ranked if rank.rank in detailed_ranks] if detailed_ranks else ranked[:1]
     warnings = [notice for notice in report.notices if notice.severity != "info"]
-    sections = [_run(report), _findings(report), _notices("Warnings", warnings)]
+    sections = [_run(report), _account(report), _findings(report), _assumptions(report), _notices("Warnings", warnings)]
     sections += [part(report) for part in (_steps, _phases, _device_time, _memory, _flops, _links)]
     sections += [section for rank in detailed for section in _rankings(rank)]
     if len(detailed) < len(ranked):
@@ -59,6 +59,23 @@ def _step_time(job: StepTime) -> str:
     return f"{sentence} (the median of {job.steps_used:,})." if job.steps_used > 1 else f"{sentence}."
 
 
+def _account(report: Report) -> Section:
+    if (account := report.account) is None or not account.parts:
+        return Section("Summary")
+    subject = "A step" if account.per == "step" else "The recording"
+    opening = f"{subject} takes {duration(account.step_ns)}. With every finding fixed, it would take "
+    opening += f"{duration(account.needed_ns)}. Time that findings share is counted once."
+    times = {part.code + (" (upper bound)" if part.basis == "totals" else ""): part.time_ns for part in account.parts}
+    times = {"Needed work": account.needed_ns, **times}
+    rows = [[name, duration(time_ns), share(time_ns, account.step_ns)] for name, time_ns in times.items()]
+    chart = ranking_chart("Time", list(times.items()))
+    return Section("Summary", [opening], ["Goes to", "Time", "Share"], rows, (0,), chart)
+
+
+def _assumptions(report: Report) -> Section:
+    return Section("What the replay assumed", report.account.assumptions if report.account else [])
+
+
 def _findings(report: Report) -> Section:
     entries: list[str | Entry] = [_finding(number, finding) for number, finding in enumerate(report.findings, 1)]
     return Section(
@@ -70,7 +87,8 @@ def _findings(report: Report) -> Section:
 def _finding(number: int, finding: Finding) -> Entry:
     lines = [("Cause", finding.message), ("Advice", finding.advice)]
     if finding.estimated_gain_ns:
-        lines.append(("Gain", f"up to {duration(finding.estimated_gain_ns)} {_IN_EACH[finding.gain_per]}"))
+        gain = f"{duration(finding.estimated_gain_ns)} {_IN_EACH[finding.gain_per]}"
+        lines.append(("Gain", f"{gain}, by replay" if finding.gain_basis == "replay" else f"up to {gain}"))
     return Entry(f"{number}. {finding.code} ({finding.severity})", lines)
 
 

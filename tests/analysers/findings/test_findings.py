@@ -5,7 +5,6 @@ import pytest
 from samples.tables import ask, columns, run_of
 from samples.traces import operator, span, step, write_trace
 from tracelens.analysers.findings.findings import findings
-from tracelens.analysers.findings.paired import critical_t
 from tracelens.tasks.demo.jobs.kineto import write_kineto_job
 from tracelens.tasks.demo.jobs.plan import FAULTS, Plan
 from tracelens.tasks.demo.jobs.torch_npu import write_torch_npu_job
@@ -157,11 +156,6 @@ def test_a_few_steps_of_a_noisy_host_accuse_nobody_but_one_stall_hides_nobody(tm
 
     assert judged([80, 90, 150, 100], [160, 160, 100, 150]) == {}
     assert judged([50, 51, 900, 52, 50], [90, 92, 91, 90, 93]) == {"slow_rank": {1}}
-
-
-@pytest.mark.parametrize(("risk", "degrees", "tabled"), [(0.005, 3, 5.841), (0.001, 4, 7.173), (0.0005, 30, 3.646)])
-def test_critical_values_are_those_of_the_tables(risk, degrees, tabled):
-    assert critical_t(risk, degrees) == pytest.approx(tabled, rel=0.02)
 
 
 def test_steps_of_a_restarted_job_all_count(tmp_path):

@@ -68,8 +68,13 @@ class Sample:
     def gain_ns(self, fix: Fix, given: Sequence[Fix] = ()) -> int:
         """What the fix would save in a step, once the `given` ones have been made."""
         given = [each for each in given if each.most_ns]
-        before_ns = self._step_ns(given) if given else self.replay.unchanged.step_ns
+        before_ns = self._step_ns(given) if given else self.replay.recorded.step_ns
         return before_ns - self._step_ns([*given, fix])
+
+    def effect_of(self, fix: Fix) -> tuple[Floats, Mask]:
+        """For each piece of the replay: the share of its own time that is left, and whether it waits no longer."""
+        own_ns = self.replay.own_ns.astype(np.float64)
+        return ratio(own_ns - self._saved(fix), own_ns), self._released([fix])
 
     def ranks_helped(self, fix: Fix) -> list[int]:
         """Those on which the fix does at least half as much as on this one."""

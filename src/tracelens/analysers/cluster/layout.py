@@ -9,9 +9,10 @@ from pydantic import BaseModel, Field
 from tracelens.analysers.cluster.rows import is_point_to_point, of_all_ranks
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.overview import missing_ranks_of
-from tracelens.model.columns import codes, ints
+from tracelens.model.columns import codes, ints, where_text
 from tracelens.model.schemas.cluster import GroupRow, PlacementRow
 from tracelens.model.vocabulary.collectives import is_pipeline_purpose
+from tracelens.model.vocabulary.waits import is_receive, is_send
 from tracelens.store.reader import RunData
 
 
@@ -26,6 +27,8 @@ class Layout:
     groups: dict[str, Group]
     # Only ranks whose stage is known.
     stage_of: dict[int, int]
+    # The first rank of each rank's pipeline, where its sends name no group and the groups' ranks tell it.
+    pipeline_of: dict[int, int]
 
 
 @per_run
@@ -45,7 +48,29 @@ def layout_of(run: RunData) -> Layout:
         for placement in recording.rows_as(PlacementRow):
             if placement.stage is not None:
                 stage_of.setdefault(recording.rank, placement.stage)
-    return Layout(groups, stage_of or _stages_by_sends(run))
+    pipelines = _pipelines_of_unnamed_sends(run, groups)
+    stage_of = stage_of or {rank: stage for ranks in pipelines for stage, rank in enumerate(ranks)}
+    pipeline_of = {rank: ranks[0] for ranks in pipelines for rank in ranks}
+    return Layout(groups, stage_of or _stages_by_sends(run), pipeline_of)
+
+
+def _pipelines_of_unnamed_sends(run: RunData, groups: dict[str, Group]) -> set[tuple[int, ...]]:
+    """Gloo's calls name no group. A pipeline is a group whose first rank alone begins a step by sending."""
+    calls = of_all_ranks(run, "collectives")
+    if calls is None:
+        return set()
+    sends = where_text(calls["operator"], is_send)
+    rows = np.flatnonzero((sends | where_text(calls["operator"], is_receive)) & (codes(calls["group"]) < 0))
+    rows = rows[np.argsort(ints(calls["start_ns"])[rows], kind="stable")]
+    ranks, first = np.unique(ints(calls["rank"])[rows], return_index=True)
+    begins_by_sending = dict(zip(ranks.tolist(), sends[rows[first]].tolist(), strict=True))
+    pipelines = {
+        tuple(group.ranks)
+        for group in groups.values()
+        if len(group.ranks) > 1
+        and all(begins_by_sending.get(rank) == (stage == 0) for stage, rank in enumerate(group.ranks))
+    }
+    return pipelines if sorted(rank for ranks in pipelines for rank in ranks) == list(run.ranks) else set()
 
 
 def _stages_by_sends(run: RunData) -> dict[int, int]:

@@ -9,12 +9,16 @@ from tracelens.analysers.memo import per_run
 from tracelens.analysers.memory.pools import pools_of
 from tracelens.analysers.rows import gathered
 from tracelens.model.answers.report import MemoryPool
+from tracelens.model.schemas.profile import GPUS_OF_PROCESS
 from tracelens.store.reader import RunData
 
 
 @per_run
 def peer_groups(run: RunData) -> list[list[int]]:
     """The ranks of each stage. If stages seem to exist but were not recorded, those that run the same kernels."""
+    if any(GPUS_OF_PROCESS in recording.info.facts for recording in run.recordings):
+        # The GPUs of one process take turns with parts of one model.
+        return [[rank] for rank in run.ranks]
     if layout_of(run).stage_of or not _has_sends(run):
         return list(ranks_by_stage(run, list(run.ranks)).values())
     alike: dict[object, list[int]] = defaultdict(list)

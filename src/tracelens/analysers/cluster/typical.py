@@ -1,8 +1,6 @@
 """Each rank's typical step, and where its time goes. Medians, so that a warm-up step or a stall does not decide."""
 
-import math
-import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -14,8 +12,6 @@ from tracelens.model.schemas.cluster import HostStepRow, OverheadRow
 from tracelens.model.schemas.profile import DeviceTimeRow, StepPhasesRow, StepRow
 from tracelens.store.reader import Recording, RunData
 
-# The standard error of a median, from the median absolute deviation of a normal sample.
-_ERROR_PER_DEVIATION = 1.4826 * 1.2533
 _HARDLY_EVER_EMPTY = 0.05
 OFTEN_EMPTY = 0.3
 
@@ -41,7 +37,6 @@ class TypicalStep:
     step_ns: int
     # The rank's own work, without any waiting.
     busy_ns: int | None
-    busy_error_ns: float
     busy_by_step: dict[StepId, int]
     busy_source: BusySource | None
     communication_ns: int | None
@@ -179,7 +174,6 @@ def _typical(period: Period, count: int, step_ns: int, steps: Mapping[StepId, _P
         steps=count,
         step_ns=step_ns,
         busy_ns=_median(busy.values()),
-        busy_error_ns=_error_of_median(list(busy.values())) if busy else 0,
         busy_by_step=busy,
         exposed_by_step=exposed,
         busy_source=source,
@@ -210,8 +204,3 @@ def _with_queues(step: TypicalStep, pipeline: InputPipeline | None) -> TypicalSt
 def _median(values: Iterable[int | None]) -> int | None:
     known = [value for value in values if value is not None]
     return median_of(known) if known else None
-
-
-def _error_of_median(values: Sequence[int]) -> float:
-    middle = statistics.median(values)
-    return _ERROR_PER_DEVIATION * statistics.median(abs(value - middle) for value in values) / math.sqrt(len(values))

@@ -7,6 +7,7 @@ from tracelens.analysers.advice.fix import Fix
 from tracelens.analysers.advice.sample import Sample, sample_of
 from tracelens.analysers.cluster.typical import typical_steps
 from tracelens.analysers.device_work.labels import Labels
+from tracelens.analysers.findings.proposals import Answer, Proposal, Remedy
 from tracelens.analysers.findings.wording import of_the_step, on_ranks, period_evidence, severity_of
 from tracelens.model.columns import Ints, Mask
 from tracelens.model.findings import Evidence, Finding
@@ -14,6 +15,8 @@ from tracelens.store.reader import RunData
 
 # A place that holds less of the time is not where the fault is.
 _TELLING_SHARE = 0.25
+# Whatever stops the host also leaves the device idle, and makes a blocking call costly.
+_OFTEN_EFFECTS = ("host_bound", "blocking_call")
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def advised(
     *,
     given: Sequence[Fix] = (),
     ranks: list[int] | None = None,
-) -> Iterator[Finding]:
+) -> Iterator[Answer]:
     """The finding, if the replay says that the fix gains `threshold` of a step once the `given` ones are made.
 
     By default it names the ranks on which the fix saves about as much as on the sample's.
@@ -56,9 +59,11 @@ def advised(
     gain_ns = min(sample.gain_ns(advice.fix, given), step.period.ns)
     if gain_ns >= least_ns:
         finding = described(run, sample, advice, code, analysis, ranks or sample.ranks_helped(advice.fix))
-        yield finding.model_copy(
-            update={"estimated_gain_ns": gain_ns, "severity": severity_of(gain_ns, step.period.ns)}
-        )
+        finding.estimated_gain_ns, finding.gain_basis = gain_ns, "replay"
+        finding.severity = severity_of(gain_ns, step.period.ns)
+        shares_left, released = sample.effect_of(advice.fix)
+        remedy = Remedy(lambda replay, own_ns: own_ns * shares_left, released)
+        yield Proposal(finding, remedy, is_bounded=True, may_be_effect=code in _OFTEN_EFFECTS)
 
 
 def described(run: RunData, sample: Sample, advice: Advice, code: str, analysis: str, ranks: list[int]) -> Finding:

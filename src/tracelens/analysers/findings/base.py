@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from tracelens.model.findings import Finding
+from tracelens.analysers.findings.proposals import Answer
 from tracelens.store.reader import RunData
 
-Check = Callable[[RunData, float], Iterable[Finding]]
+Check = Callable[[RunData, float], Iterable[Answer]]
 
 
 @runtime_checkable
@@ -21,7 +21,7 @@ class Rule(Protocol):
     def threshold(self) -> float:
         """The default, which users can replace."""
 
-    def __call__(self, run: RunData, threshold: float, /) -> Iterable[Finding]: ...
+    def __call__(self, run: RunData, threshold: float, /) -> Iterable[Answer]: ...
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class FunctionRule:
     threshold: float
     check: Check
 
-    def __call__(self, run: RunData, threshold: float, /) -> Iterable[Finding]:
+    def __call__(self, run: RunData, threshold: float, /) -> Iterable[Answer]:
         return self.check(run, threshold)
 
 

@@ -4,6 +4,7 @@ import statistics
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +13,17 @@ from tracelens.analysers.cluster.links import links_of, load_of, shows_bandwidth
 from tracelens.analysers.cluster.rows import is_point_to_point
 from tracelens.analysers.cluster.typical import Period, TypicalStep, period_of, typical_steps
 from tracelens.analysers.findings.base import rule
+from tracelens.analysers.findings.proposals import Proposal, Remedy
 from tracelens.analysers.findings.wording import in_each, of_the_step, on_ranks, period_evidence, severity_of
 from tracelens.analysers.lost_work import cut_off_ranks
+from tracelens.analysers.replay import changes
+from tracelens.analysers.replay.arrays import NONE, Floats
+from tracelens.analysers.replay.cache import joined_replay
+from tracelens.analysers.replay.graph import Part
+from tracelens.analysers.replay.replay import Replay
 from tracelens.analysers.step_time import StepId
 from tracelens.model.answers.report import Link
-from tracelens.model.columns import ints
+from tracelens.model.columns import Mask, ints, is_any
 from tracelens.model.findings import Finding
 from tracelens.model.nesting import equal_runs
 from tracelens.model.units import duration, size
@@ -28,10 +35,12 @@ _SLOWER_LINK = 0.8
 _MOST_NAMED = 20
 _SMALL_BYTES = 256 * 1024
 _MANY_PER_STEP = 10
+_OVERLAP = "Overlap it with computation, send less (larger batches, lower precision, fewer shards), or fuse messages."
+_RECORD_ALL = "Record all ranks first: it may be waiting for a late one. If it is not,"
 
 
 @rule("slow_link", threshold=0.02)
-def slow_link(run: RunData, threshold: float) -> list[Finding]:
+def slow_link(run: RunData, threshold: float) -> list[Proposal]:
     period = period_of(run)
     by_transport = defaultdict(list)
     for link in links_of(run):
@@ -53,7 +62,23 @@ def slow_link(run: RunData, threshold: float) -> list[Finding]:
                 gain = round((link.time_ns - link.bytes / usual) / link.steps)
                 if gain >= threshold * (period.ns if period else 0):
                     found.append(_link_finding(link, usual, gain, period))
-    return sorted(found, key=lambda finding: -(finding.estimated_gain_ns or 0))[:_MOST_NAMED]
+    found = sorted(found, key=lambda finding: -(finding.estimated_gain_ns or 0))[:_MOST_NAMED]
+    # Two slow links in one ring hide each other, so all are mended at once.
+    remedy = Remedy(partial(_with_links_mended, found))
+    return [Proposal(finding, remedy, is_bounded=True, can_hide=True) for finding in found]
+
+
+def _with_links_mended(findings: list[Finding], replay: Replay, own_ns: Floats) -> Floats:
+    """The exchanges of each link's sender shrink, on all their ranks, by the time that the link loses."""
+    is_transfer = replay.pieces.part == Part.COMMUNICATION
+    factors = np.ones(len(own_ns))
+    for finding in findings:
+        of_sender = is_transfer & replay.on_ranks(finding.ranks[:1])
+        if transfer_ns := replay.own_ns[of_sender].sum() / len(replay.steps):
+            meetings = replay.meeting[of_sender]
+            chosen = of_sender | np.isin(replay.meeting, meetings[meetings != NONE])
+            factors[chosen] = np.minimum(factors[chosen], max(1 - (finding.estimated_gain_ns or 0) / transfer_ns, 0))
+    return own_ns * factors
 
 
 def _link_finding(link: Link, usual: float, gain: int, period: Period | None) -> Finding:
@@ -83,34 +108,71 @@ def _link_finding(link: Link, usual: float, gain: int, period: Period | None) ->
 
 
 @rule("exposed_communication", threshold=0.15)
-def exposed_communication(run: RunData, threshold: float) -> Iterator[Finding]:
+def exposed_communication(run: RunData, threshold: float) -> Iterator[Proposal]:
+    period, replay = period_of(run), joined_replay(run)
     typical = {rank: step for rank, step in typical_steps(run).items() if step.exposed_communication_ns is not None}
     typical = {rank: step for rank, step in typical.items() if step.communication_ns or step.exposed_communication_ns}
     # The others may be waiting for a rank whose work was lost.
-    if not typical or any(rank not in typical for rank in cut_off_ranks(run)):
+    if period is None or any(rank not in typical for rank in cut_off_ranks(run)):
         return
+    remedy = Remedy.scaling(_transfers)
+    if replay and _transfers(replay).any():
+        # No path holds more transfers than all ranks together, and this spares most jobs a replay.
+        if replay.own_ns[_transfers(replay)].sum() >= threshold * period.ns * len(replay.steps):
+            finding = _replayed_exposure(replay, remedy.gain_ns(replay), period, typical)
+            yield Proposal(finding, remedy, may_be_effect=True)
+    elif typical:
+        yield Proposal(_exposure_in_totals(typical), remedy)
+
+
+def _transfers(replay: Replay) -> Mask:
+    return is_any(replay.pieces.part, [Part.COMMUNICATION])
+
+
+def _replayed_exposure(replay: Replay, gain_ns: int, period: Period, typical: dict[int, TypicalStep]) -> Finding:
+    ranks = sorted({*typical, *np.unique(replay.rank[_transfers(replay)]).tolist()})
+    times = changes.time_by_step(replay, changes.as_recorded(replay), _transfers(replay))
+    amount = of_the_step(min(gain_ns, period.ns), period)
+    message = f"transfers that no computation hides cost {amount}. That leaves out waiting for late ranks."
+    advice = _OVERLAP
+    # Ranks without a profile may be late, and then nothing shows it.
+    if 2 * replay.own_ns[replay.is_incomplete].sum() > replay.own_ns[_transfers(replay)].sum():
+        message = f"collectives that no computation hides cost {amount}. "
+        message += "That may be waiting for ranks without a profile"
+        if (replay.transfer_ns < replay.own_ns)[_transfers(replay)].any():
+            in_transit = changes.time_by_step(replay, replay.transfer_ns.astype(np.float64), _transfers(replay))
+            message += f": data is in transit for only {duration(float(np.nanmean(in_transit)))} {in_each(period)}"
+        message += "."
+        advice = f"{_RECORD_ALL} {advice[0].lower()}{advice[1:]}"
+    return Finding(
+        code="exposed_communication",
+        severity=severity_of(gain_ns, period.ns),
+        message=f"{on_ranks(ranks)} {message}",
+        advice=advice,
+        ranks=ranks,
+        evidence={"exposed_ns": gain_ns, "communication_ns": round(np.nanmean(times)), **period_evidence(period)},
+        analysis="critical-path",
+        estimated_gain_ns=gain_ns,
+    )
+
+
+def _exposure_in_totals(typical: dict[int, TypicalStep]) -> Finding:
     # The rank with the least waits for nobody; what the others have beyond that belongs to another finding.
     least = min(typical.values(), key=lambda step: step.exposed_communication_ns or 0)
     exposed = min(least.exposed_communication_ns or 0, _least_in_each_step(list(typical.values())), least.period.ns)
     amount = of_the_step(exposed, least.period)
     if len(typical) > 1:
         amount = f"at least {amount}"
-    if exposed >= max(threshold * least.period.ns, 1):
-        yield Finding(
-            code="exposed_communication",
-            severity=severity_of(exposed, least.period.ns),
-            message=f"{on_ranks(list(typical))} communication that no computation hides takes {amount}.",
-            advice="Overlap it with computation, send less (larger batches, lower precision, fewer shards), or fuse "
-            "messages. If ranks are missing from the profile, it may be waiting for one of them.",
-            ranks=list(typical),
-            evidence={
-                "exposed_ns": exposed,
-                "communication_ns": least.communication_ns,
-                **period_evidence(least.period),
-            },
-            analysis="steps",
-            estimated_gain_ns=exposed,
-        )
+    return Finding(
+        code="exposed_communication",
+        severity=severity_of(exposed, least.period.ns),
+        message=f"{on_ranks(list(typical))} communication that no computation hides takes {amount}.",
+        advice=f"{_OVERLAP} If ranks are missing from the profile, it may be waiting for one of them.",
+        ranks=list(typical),
+        evidence={"exposed_ns": exposed, "communication_ns": least.communication_ns, **period_evidence(least.period)},
+        analysis="steps",
+        estimated_gain_ns=exposed,
+    )
 
 
 def _least_in_each_step(ranks: list[TypicalStep]) -> int:
@@ -123,7 +185,7 @@ def _least_in_each_step(ranks: list[TypicalStep]) -> int:
 
 
 @rule("small_packets", threshold=0.05)
-def small_packets(run: RunData, threshold: float) -> Iterator[Finding]:
+def small_packets(run: RunData, threshold: float) -> Iterator[Proposal]:
     if (matched := matched_collectives(run)) is None:
         return
     exchange = ints(matched.calls["exchange"])
@@ -144,7 +206,7 @@ def small_packets(run: RunData, threshold: float) -> Iterator[Finding]:
                 costs[rank] = cost, count, step.period
     if costs:
         cost, count, period = max(costs.values(), key=lambda item: item[0])
-        yield Finding(
+        finding = Finding(
             code="small_packets",
             severity=severity_of(cost, period.ns),
             message=f"{on_ranks(list(costs))} {count:,.0f} collectives {in_each(period)} carry less than "
@@ -155,3 +217,4 @@ def small_packets(run: RunData, threshold: float) -> Iterator[Finding]:
             analysis="collectives",
             estimated_gain_ns=min(cost, period.ns),
         )
+        yield Proposal(finding, Remedy.scaling(lambda replay: np.isin(replay.call, small)), is_bounded=True)

@@ -11,9 +11,10 @@ from tracelens.analysers.advice.optimizer import FUSED_TRAFFIC, UnfusedOptimizer
 from tracelens.analysers.advice.sample import Sample
 from tracelens.analysers.findings.advised import Advice, advised, busiest_sample, place_of_kernels
 from tracelens.analysers.findings.base import rule
+from tracelens.analysers.findings.proposals import Answer
 from tracelens.analysers.memo import per_run
 from tracelens.model.columns import Mask
-from tracelens.model.findings import Evidence, Finding
+from tracelens.model.findings import Evidence
 from tracelens.model.vocabulary.attention import is_attention_fallback
 from tracelens.store.reader import RunData
 
@@ -50,7 +51,7 @@ def unfused_work(run: RunData) -> Unfused | None:
 
 
 @rule("unfused_attention", threshold=0.03)
-def attention_rule(run: RunData, threshold: float) -> Iterator[Finding]:
+def attention_rule(run: RunData, threshold: float) -> Iterator[Answer]:
     if not (found := unfused_work(run)) or not found.attention:
         return
     sample, rows = found.sample, found.attention.rows
@@ -79,7 +80,7 @@ def attention_rule(run: RunData, threshold: float) -> Iterator[Finding]:
 
 
 @rule("elementwise_chains", threshold=0.05)
-def chains_rule(run: RunData, threshold: float) -> Iterator[Finding]:
+def chains_rule(run: RunData, threshold: float) -> Iterator[Answer]:
     if not (found := unfused_work(run)) or not found.chains:
         return
     sample, chains = found.sample, found.chains
@@ -95,7 +96,7 @@ def chains_rule(run: RunData, threshold: float) -> Iterator[Finding]:
 
 
 @rule("unfused_optimizer", threshold=0.03)
-def optimizer_rule(run: RunData, threshold: float) -> Iterator[Finding]:
+def optimizer_rule(run: RunData, threshold: float) -> Iterator[Answer]:
     if not (found := unfused_work(run)) or not found.optimizer:
         return
     sample, optimizer = found.sample, found.optimizer

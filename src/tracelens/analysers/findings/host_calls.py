@@ -17,8 +17,9 @@ from tracelens.analysers.advice.waiting import (
 from tracelens.analysers.cluster.typical import TypicalStep, typical_steps
 from tracelens.analysers.findings.advised import Advice, advised, main_place
 from tracelens.analysers.findings.base import FunctionRule
+from tracelens.analysers.findings.proposals import Answer
 from tracelens.analysers.findings.wording import in_each
-from tracelens.model.findings import Evidence, Finding
+from tracelens.model.findings import Evidence
 from tracelens.model.vocabulary.runtime import is_copy_operator, is_value_read
 from tracelens.store.reader import RunData
 
@@ -106,7 +107,7 @@ _ADVISORS: dict[str, Advisor] = {
 }
 
 
-def _judged(run: RunData, code: str, threshold: float) -> Iterator[tuple[Finding, Fix]]:
+def _judged(run: RunData, code: str, threshold: float) -> Iterator[tuple[Answer, Fix]]:
     sample = idlest_sample(run)
     advice = sample and _ADVISORS[code](sample, typical_steps(run)[sample.rank])
     if sample and advice:

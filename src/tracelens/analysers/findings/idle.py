@@ -13,9 +13,10 @@ from tracelens.analysers.findings.base import rule
 from tracelens.analysers.findings.device import Loss, worst_of_ranks
 from tracelens.analysers.findings.fusion import chains_rule, optimizer_rule, unfused_work
 from tracelens.analysers.findings.host_calls import host_call_fixes, idle_for_host, idlest_sample
+from tracelens.analysers.findings.proposals import Answer
 from tracelens.analysers.findings.wording import in_each
 from tracelens.model.columns import Mask
-from tracelens.model.findings import Evidence, Finding
+from tracelens.model.findings import Evidence
 from tracelens.model.tables import Kind
 from tracelens.model.units import duration
 from tracelens.store.reader import RunData
@@ -104,7 +105,7 @@ def _idle(run: RunData, threshold: float) -> _Idle | None:
 
 
 @rule("host_bound", threshold=0.15)
-def host_bound(run: RunData, threshold: float) -> Iterator[Finding]:
+def host_bound(run: RunData, threshold: float) -> Iterator[Answer]:
     """The largest cause, and any other that passes the threshold by itself."""
     idle = _idle(run, threshold)
     if idle is None or idle.time_ns(*_WORDS) < threshold * idle.step.step_ns:
@@ -147,7 +148,7 @@ def _more_specific_fixes(run: RunData, sample: Sample) -> Sequence[Fix]:
 
 
 @rule("stalled_device", threshold=0.15)
-def stalled_device(run: RunData, threshold: float) -> Iterator[Finding]:
+def stalled_device(run: RunData, threshold: float) -> Iterator[Answer]:
     idle = _idle(run, threshold)
     if idle is None or idle.time_ns("stall") < max(threshold * idle.step.step_ns, 1):
         return
@@ -165,7 +166,7 @@ def stalled_device(run: RunData, threshold: float) -> Iterator[Finding]:
 
 
 @rule("unexplained_idle", threshold=0.1)
-def unexplained_idle(run: RunData, threshold: float) -> Iterator[Finding]:
+def unexplained_idle(run: RunData, threshold: float) -> Iterator[Answer]:
     idle = _idle(run, threshold)
     if idle is None:
         yield from _from_totals(run, threshold)
@@ -191,7 +192,7 @@ def unexplained_idle(run: RunData, threshold: float) -> Iterator[Finding]:
     yield from advised(run, sample, advice, "unexplained_idle", "idle", threshold, ranks=idle.ranks)
 
 
-def _from_totals(run: RunData, threshold: float) -> Iterator[Finding]:
+def _from_totals(run: RunData, threshold: float) -> Iterator[Answer]:
     """A summary tells how long the device was idle, but not when."""
 
     def loss_of(rank: int, step: TypicalStep) -> Loss | None:

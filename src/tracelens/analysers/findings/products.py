@@ -20,12 +20,13 @@ from tracelens.analysers.findings.advised import Advice, advised, main_place, pl
 from tracelens.analysers.findings.base import rule
 from tracelens.analysers.findings.device import Loss, worst_of_ranks
 from tracelens.analysers.findings.fusion import unfused_work
+from tracelens.analysers.findings.proposals import Answer
 from tracelens.analysers.lost_work import cut_off_ranks
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.roofline.counted import arithmetic_rows, bytes_in, flops_in
 from tracelens.analysers.roofline.peaks import peaks_of
 from tracelens.model.columns import Mask
-from tracelens.model.findings import Evidence, Finding
+from tracelens.model.findings import Evidence
 from tracelens.model.schemas.cluster import ArithmeticRow
 from tracelens.model.shapes import tensors_of
 from tracelens.model.vocabulary.categories import is_16_bit_product_kernel
@@ -58,7 +59,7 @@ def _slow_products(run: RunData) -> _Slow | None:
 
 
 @rule("fp32_products", threshold=0.03)
-def fp32_rule(run: RunData, threshold: float) -> Iterator[Finding]:
+def fp32_rule(run: RunData, threshold: float) -> Iterator[Answer]:
     if not (found := _slow_products(run)) or not found.fp32:
         return
     sample, rows = found.sample, found.fp32.rows
@@ -78,7 +79,7 @@ def fp32_rule(run: RunData, threshold: float) -> Iterator[Finding]:
 
 
 @rule("misaligned_shapes", threshold=0.03)
-def misaligned_rule(run: RunData, threshold: float) -> Iterator[Finding]:
+def misaligned_rule(run: RunData, threshold: float) -> Iterator[Answer]:
     if not (found := _slow_products(run)) or not found.misaligned:
         return
     sample, rows = found.sample, found.misaligned.rows
@@ -96,7 +97,7 @@ def misaligned_rule(run: RunData, threshold: float) -> Iterator[Finding]:
 
 
 @rule("low_utilisation", threshold=0.1)
-def low_utilisation(run: RunData, threshold: float) -> Iterator[Finding]:
+def low_utilisation(run: RunData, threshold: float) -> Iterator[Answer]:
     found = _slow_products(run)
     if found is None:
         yield from _low_utilisation_from_totals(run, threshold)
@@ -116,7 +117,7 @@ def low_utilisation(run: RunData, threshold: float) -> Iterator[Finding]:
     yield from advised(run, sample, advice, "low_utilisation", "roofline", threshold)
 
 
-def _low_utilisation_from_totals(run: RunData, threshold: float) -> Iterator[Finding]:
+def _low_utilisation_from_totals(run: RunData, threshold: float) -> Iterator[Answer]:
     """For work on the CPU, and for profiles that cannot be replayed."""
 
     def loss_of(rank: int, step: TypicalStep) -> Loss | None:

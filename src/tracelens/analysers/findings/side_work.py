@@ -9,6 +9,7 @@ from tracelens.analysers.findings.advised import Advice, advised, place_of_kerne
 from tracelens.analysers.findings.base import rule
 from tracelens.analysers.findings.device import Loss, worst_of_ranks
 from tracelens.analysers.findings.fusion import unfused_work
+from tracelens.analysers.findings.proposals import Answer
 from tracelens.analysers.rows import rows_of
 from tracelens.model.columns import Mask, where_text, whole
 from tracelens.model.findings import Evidence, Finding
@@ -36,7 +37,7 @@ _LAYOUT_ADVICE = (
 
 
 @rule("ai_cpu_fallback", threshold=0.03)
-def ai_cpu_fallback(run: RunData, threshold: float) -> Iterator[Finding]:
+def ai_cpu_fallback(run: RunData, threshold: float) -> Iterator[Answer]:
     def advice_of(sample: Sample) -> Advice:
         rows = _of_table(sample, "core", is_ai_cpu_core) & ~_of_table(sample, "type", is_batch_fetch)
         return _advice(sample, rows, _ON_AI_CPU, _AI_CPU_ADVICE)
@@ -46,7 +47,7 @@ def ai_cpu_fallback(run: RunData, threshold: float) -> Iterator[Finding]:
 
 
 @rule("conversion", threshold=0.05)
-def conversion(run: RunData, threshold: float) -> Iterator[Finding]:
+def conversion(run: RunData, threshold: float) -> Iterator[Answer]:
     def advice_of(sample: Sample) -> Advice:
         layouts = sample.work.names.where(is_converting_kernel)
         others = sample.origins.operators.where(is_converting_type)
@@ -81,7 +82,7 @@ def _from_totals(
 
 def _replayed(
     run: RunData, threshold: float, bounds: Iterator[Finding], advice_of: Callable[[Sample], Advice]
-) -> Iterator[Finding]:
+) -> Iterator[Answer]:
     for bound in bounds:
         sample = sample_of(run, int(bound.evidence["worst_rank"] or 0))
         if sample is None:

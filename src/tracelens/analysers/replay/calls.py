@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tracelens.analysers.cluster.collectives import matched_collectives
+from tracelens.analysers.cluster.layout import layout_of
 from tracelens.analysers.cluster.links import members_by_links
 from tracelens.analysers.cluster.rows import is_point_to_point
 from tracelens.analysers.memo import per_run
@@ -59,7 +60,7 @@ def calls_of(run: RunData) -> Calls:
     return Calls(
         rank=ints(table["rank"]),
         step=ints(table["step"]),
-        group=codes(table["group"]),
+        group=_groups(run, table, roles),
         role=roles,
         start=ints(table["start_ns"]),
         duration=ints(table["duration_ns"]),
@@ -68,6 +69,16 @@ def calls_of(run: RunData) -> Calls:
         exchange=np.where(pairs == NONE, exchanges, len(matched.exchanges) + pairs),
         is_guessed=(roles >= Role.SEND) & (pairs == NONE),
     )
+
+
+def _groups(run: RunData, calls: pa.Table, roles: Ints) -> Ints:
+    """Sends and receives that name no group are of their rank's pipeline."""
+    groups, pipeline_of = codes(calls["group"]).astype(np.int64), layout_of(run).pipeline_of
+    if pipeline_of:
+        rows = np.flatnonzero((groups == NONE) & (roles >= Role.SEND))
+        pipelines = [pipeline_of[rank] for rank in ints(calls["rank"])[rows].tolist()]
+        groups[rows] = groups.max() + 1 + np.array(pipelines, np.int64)
+    return groups
 
 
 def _roles(calls: pa.Table) -> Ints:

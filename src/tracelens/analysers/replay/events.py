@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tracelens.analysers.replay.arrays import NONE, Table
 from tracelens.analysers.replay.windows import Window
-from tracelens.model.columns import UNKNOWN, Column, Ints, Mask, codes, ints, is_any, where_text, words
+from tracelens.model.columns import UNKNOWN, Column, Ints, Mask, codes, ints, is_any, where_text, whole, words
 from tracelens.model.tables import DEVICE_WORK, HOST_WORK, Kind
 from tracelens.model.vocabulary.waits import is_garbage_collection
 
@@ -47,7 +47,7 @@ class Texts:
         if column.null_count == len(column):
             return np.full(len(rows), NONE)
         shared = [self._codes.setdefault(word, len(self._codes)) for word in words(column)]
-        return np.array([*shared, NONE])[codes(column)[rows]]
+        return np.array([*shared, NONE])[ints(whole(column).indices.take(rows), NONE)]
 
     def words(self) -> list[str]:
         return list(self._codes)
@@ -97,10 +97,12 @@ def _from_kernels(window: Window, names: Texts, shapes: Texts) -> Events:
 
 def _from_spans(window: Window, names: Texts, shapes: Texts) -> Events:
     spans = window.recording.table("spans")
-    all_starts, all_kinds = ints(spans["start_ns"]), ints(spans["kind"])
-    all_durations = ints(spans["duration_ns"])
-    host = _host_rows(window, spans)
-    work, calls, operators = _device_rows(window, spans)
+    all_starts, all_durations, all_kinds = (ints(spans[name]) for name in ("start_ns", "duration_ns", "kind"))
+    # The one pass over all spans. Work that is launched in the window has run by the end of its last step.
+    last_ns = max(window.step_ends[-1], window.finishes[-1])
+    near = np.flatnonzero((all_starts <= last_ns) & (all_starts + all_durations >= window.start_ns))
+    host = _host_rows(window, spans, near)
+    work, calls, operators = _device_rows(window, spans, near)
     rows = np.r_[host, work]
     starts, lanes = all_starts[rows], ints(spans["lane"])[rows].astype(np.int64)
     ends = starts + all_durations[rows]
@@ -113,11 +115,10 @@ def _from_spans(window: Window, names: Texts, shapes: Texts) -> Events:
     is_earlier = (launched_at < window.start_ns) | ((calls == NONE) & (launched_at < first_launched))
     for instants in (starts, ends):
         instants[on_host] = np.clip(instants[on_host], window.start_ns, window.step_ends[-1])
-    event_of_span = np.full(len(spans) + 1, NONE, np.int32)
-    event_of_span[host] = np.arange(len(host))
 
     # Ascend draws one thread on two lanes: the framework's and the runtime's.
-    thread_of_lane = np.unique([lane["tid"] or "" for lane in window.recording.rows("lanes")], return_inverse=True)[1]
+    thread_ids = [tid or "" for tid in window.recording.table("lanes")["tid"].to_pylist()]
+    thread_of_lane = np.unique(thread_ids, return_inverse=True)[1]
     of_no_host = np.full(len(host), NONE)
     name_codes = names.encoded(spans["name"], rows)
     return Events.filled(
@@ -130,30 +131,38 @@ def _from_spans(window: Window, names: Texts, shapes: Texts) -> Events:
         start=starts,
         end=ends,
         step=np.r_[of_no_host, np.where(is_earlier, NONE, steps)],
-        call=np.r_[of_no_host, event_of_span[calls]],
+        call=np.r_[of_no_host, _positions(calls, host)],
         row=rows,
     )
 
 
-def _host_rows(window: Window, spans: pa.Table) -> Ints:
-    starts, kinds = ints(spans["start_ns"]), ints(spans["kind"])
+def _host_rows(window: Window, spans: pa.Table, rows: Ints) -> Ints:
+    kinds = ints(spans["kind"])[rows]
+    is_wanted = is_any(kinds, HOST_WORK)
     # Python's frames would treble the events and change no dependency. Only its collections are kept.
-    is_wanted = is_any(kinds, HOST_WORK) | ((kinds == Kind.PYTHON) & where_text(spans["name"], is_garbage_collection))
-    rows = np.flatnonzero(is_wanted & (starts < window.step_ends[-1]))
-    return rows[starts[rows] + ints(spans["duration_ns"])[rows] >= window.start_ns]
+    if (is_frame := kinds == Kind.PYTHON).any():
+        is_wanted[is_frame] = where_text(spans["name"].take(rows[is_frame]), is_garbage_collection)
+    is_wanted &= ints(spans["start_ns"])[rows] < window.step_ends[-1]
+    return rows[is_wanted]
 
 
-def _device_rows(window: Window, spans: pa.Table) -> tuple[Ints, Ints, Ints]:
+def _device_rows(window: Window, spans: pa.Table, rows: Ints) -> tuple[Ints, Ints, Ints]:
     """Work that is launched or still runs in the window, with the rows of its call and its operator."""
     starts, kinds = ints(spans["start_ns"]), ints(spans["kind"])
-    work = np.flatnonzero(is_any(kinds, DEVICE_WORK))
+    work = rows[is_any(kinds[rows], DEVICE_WORK)]
     launches = window.recording.table("launches")
-    launched = ints(launches["work"])
-    launch_of_span = np.full(len(spans), NONE, np.int32)
-    launch_of_span[launched] = np.arange(len(launched))
-    calls, operators = (np.r_[ints(launches[name], NONE), NONE][launch_of_span[work]] for name in ("call", "operator"))
+    position = _positions(ints(launches["work"]), work)
+    launches = launches.filter(position != NONE)
+    calls, operators = np.full((2, len(work)), NONE)
+    calls[position[position != NONE]] = ints(launches["call"], NONE)
+    operators[position[position != NONE]] = ints(launches["operator"], NONE)
     is_wanted = np.where(calls == NONE, starts[work], starts[calls]) < window.step_ends[-1]
-    is_wanted &= starts[work] + ints(spans["duration_ns"])[work] > window.start_ns
     # Copies that nobody launched are parts of other work, such as the steps of an HCCL call.
     is_wanted &= (calls != NONE) | (kinds[work] != Kind.COPY)
     return work[is_wanted], calls[is_wanted], operators[is_wanted]
+
+
+def _positions(wanted: Ints, ascending: Ints) -> Ints:
+    """Where each wanted row stands among the ascending ones, or NONE."""
+    position = np.searchsorted(ascending, wanted)
+    return np.where(np.append(ascending, UNKNOWN)[position] == wanted, position, NONE)

@@ -29,6 +29,9 @@ class Exchanges:
     # For each member: whether it was found by time alone, and the time in transit that the profiler gives.
     is_guessed: Mask
     transit_ns: Ints
+    # For each member: the piece at which it meets its partners, or NONE; and whether they are other stages.
+    meeting: Ints
+    is_between_stages: Mask
 
 
 def join_ranks(members: Members, calls: Calls, pieces: Pieces, *, lacks_ranks: bool) -> Exchanges:
@@ -59,6 +62,8 @@ def join_ranks(members: Members, calls: Calls, pieces: Pieces, *, lacks_ranks: b
         is_incomplete=is_incomplete,
         is_guessed=calls.is_guessed & arrives,
         transit_ns=calls.transit_ns,
+        meeting=np.where(arrives, meeting, NONE),
+        is_between_stages=arrives & (calls.role >= Role.SEND),
     )
 
 

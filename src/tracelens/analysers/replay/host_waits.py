@@ -12,7 +12,7 @@ from tracelens.analysers.replay.threads import Threads
 from tracelens.analysers.replay.windows import Window
 from tracelens.model.columns import Ints, Mask
 from tracelens.model.tables import Kind
-from tracelens.model.vocabulary.waits import is_blocking_call, is_blocking_copy
+from tracelens.model.vocabulary.waits import is_blocking_call, is_blocking_copy, is_blocking_operator
 
 # The device's clock is fitted to the host's, and may be this far off.
 _SKEW_NS = 10_000
@@ -33,7 +33,8 @@ def host_waits(windows: Sequence[Window], events: Events, names: Texts, threads:
     blocks[_calls_on_a_full_queue(events, streams)] = True
     in_calls = np.flatnonzero(np.r_[blocks, False][threads.pieces.event])
     hides_waits = np.array([not window.shows_waits for window in windows])[threads.pieces.window]
-    is_pause = (threads.pieces.event == NONE) & (threads.pieces.end - threads.pieces.start >= _SHORTEST_PAUSE_NS)
+    may_block = np.append(names.where(events.name, is_blocking_operator), True)[threads.pieces.event]
+    is_pause = may_block & (threads.pieces.end - threads.pieces.start >= _SHORTEST_PAUSE_NS)
     return Waits.joined(
         [
             _in_calls(in_calls, events.start[threads.pieces.event[in_calls]], threads, streams),

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tracelens.analysers.overview import missing_ranks_of
-from tracelens.analysers.replay.arrays import NONE, Floats
+from tracelens.analysers.replay.arrays import NONE, Floats, last_where, previous
 from tracelens.analysers.replay.assumptions import assumptions
 from tracelens.analysers.replay.calls import Calls, calls_of
 from tracelens.analysers.replay.device_waits import device_waits
@@ -26,6 +28,8 @@ from tracelens.model.columns import UNKNOWN, Groups, Ints, Mask
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.tables import Kind
 from tracelens.store.reader import RunData
+
+Value = TypeVar("Value", bound=np.generic)
 
 NOTHING_TO_REPLAY = (
     "This run has no timeline and no kernel table, which a replay needs. Record with the PyTorch profiler, or keep "
@@ -78,13 +82,7 @@ class Replay:
         self.own_ns = self.graph.own_ns
         self.assumptions = assumptions(run, self.steps, windows, exchanges, self.graph.cycles_cut)
 
-        # Collectives whose own time may be waiting for a rank that the replay cannot see.
-        self.is_incomplete = np.zeros(len(self.pieces), np.bool_)
-        self.is_incomplete[members.piece[exchanges.is_incomplete]] = True
-        self.transfer_ns = np.where(self.pieces.part == Part.COMMUNICATION, self.own_ns, 0)
-        is_timed = exchanges.is_incomplete & (exchanges.transit_ns > 0)
-        timed = members.piece[is_timed]
-        self.transfer_ns[timed] = np.minimum(self.own_ns[timed], exchanges.transit_ns[is_timed])
+        self._members, self._exchanges = members, exchanges
 
         # The pieces at which steps end, with the position of each in `steps` and its rank.
         self.step_ends = ends.rows
@@ -142,8 +140,51 @@ class Replay:
         chosen[self._streams.gap_piece] = True
         return chosen
 
+    @cached_property
+    def rank_position(self) -> Ints:
+        """The position of the piece's rank in `ranks`."""
+        return np.searchsorted(self.ranks, self.rank)
+
+    @cached_property
+    def call(self) -> Ints:
+        """For a collective's piece, its row among the run's matched calls. Otherwise NONE."""
+        return self._of_members(self._members.call, NONE)
+
+    @cached_property
+    def meeting(self) -> Ints:
+        """For a collective's piece, a number that its partners share. NONE if none was found."""
+        return self._of_members(self._exchanges.meeting, NONE)
+
+    @cached_property
+    def is_incomplete(self) -> Mask:
+        """Collectives whose own time may be waiting for a rank that the replay cannot see."""
+        return self._of_members(self._exchanges.is_incomplete, False)
+
+    @cached_property
+    def transfer_ns(self) -> Ints:
+        """A collective's own time or, where that may hold waiting, the profiler's time in transit."""
+        transit_ns = self._of_members(self._exchanges.transit_ns, 0)
+        own_ns = np.where(self.pieces.part == Part.COMMUNICATION, self.own_ns, 0)
+        return np.where(self.is_incomplete & (transit_ns > 0), np.minimum(own_ns, transit_ns), own_ns)
+
+    @cached_property
+    def is_between_stages(self) -> Mask:
+        """Sends and receives that wait for their partner."""
+        return self._of_members(self._exchanges.is_between_stages, False)
+
+    @cached_property
+    def joins_its_ranks(self) -> bool:
+        """Whether most of the time in collectives was matched between ranks."""
+        lengths = (self.pieces.end - self.pieces.start)[self._members.piece]
+        return len(self.ranks) == 1 or bool(2 * lengths[self._exchanges.meeting != NONE].sum() > lengths.sum())
+
+    def _of_members(self, values: NDArray[Value], otherwise: int) -> NDArray[Value]:
+        column = np.full(len(self.pieces), otherwise, values.dtype)
+        column[self._members.piece] = values
+        return column
+
     def on_ranks(self, ranks: Collection[int]) -> Mask:
-        return np.isin(self.rank, list(ranks))
+        return np.append(np.isin([window.rank for window in self.windows], list(ranks)), False)[self.pieces.window]
 
     def named(self, test: Callable[[str], object]) -> Mask:
         """The events whose name, or whose type in a kernel table, passes the test."""
@@ -166,7 +207,12 @@ class Replay:
 
     @cached_property
     def recorded(self) -> Outcome:
-        return self._outcome(self.pieces.end)
+        times = (self.pieces.end - self.pieces.start)[self.step_ends]
+        ranks = Groups.by(self.rank_of_end)
+        # A rank that lacks some of the steps has no mean that could be held against the others'.
+        has_all = ranks.count() == ranks.count().max()
+        step_ns = int((ranks.sum(times) // ranks.count())[has_all].max())
+        return Outcome(step_ns, Groups(self.step_of_end, np.arange(len(self.steps))).max(times))
 
     @cached_property
     def unchanged(self) -> Outcome:
@@ -174,25 +220,29 @@ class Replay:
 
     def outcome(self, own_ns: Floats, released: Mask | None = None) -> Outcome:
         """The steps if each piece took this own time. Work that is left over from before them stays as it was."""
-        is_left_over = (self.step == NONE) & (self.pieces.start < self._begins[self.pieces.window])
-        changed = np.where(is_left_over, self.own_ns, np.rint(own_ns).astype(np.int64))
+        changed = np.where(self._is_left_over, self.own_ns, np.rint(own_ns).astype(np.int64))
         return self._outcome(self.graph.ends(changed, released))
 
-    def gain_ns(self, own_ns: Floats) -> int:
-        return self.unchanged.step_ns - self.outcome(own_ns).step_ns
-
     @cached_property
-    def _begins(self) -> Ints:
-        return np.array([*(window.finishes[0] - window.zero_ns for window in self.windows), UNKNOWN])
+    def _is_left_over(self) -> Mask:
+        begins = np.array([*(window.finishes[0] - window.zero_ns for window in self.windows), UNKNOWN])
+        is_left_over: Mask = (self.step == NONE) & (self.pieces.start < begins[self.pieces.window])
+        return is_left_over
 
     def _outcome(self, ends: Ints) -> Outcome:
-        rows = self.step_ends
-        times = ends[rows] - np.where(self.pieces.opens_chain[rows], self.pieces.start[rows], ends[rows - 1])
-        ranks = Groups.by(self.rank_of_end)
-        # A rank that lacks some of the steps has no mean that could be held against the others'.
-        has_all = ranks.count() == ranks.count().max()
-        step_ns = int((ranks.sum(times) // ranks.count())[has_all].max())
-        return Outcome(step_ns, Groups(self.step_of_end, np.arange(len(self.steps))).max(times))
+        """A job is as far as its last rank, so a step changes by as much as the job's last finish of it moves.
+
+        Each rank's own time would mislead: a pipeline's first step begins earlier on some stages than on others.
+        """
+        rows, steps = self.step_ends, Groups(self.step_of_end, np.arange(len(self.steps)))
+        opens_window = self.pieces.opens_chain[rows]
+        # Ranks that no collective joins may be on any clock, and are taken to begin together.
+        zeros = 0 if self.joins_its_ranks else self.pieces.start[rows][last_where(opens_window)]
+        delays = steps.max(ends[rows] - zeros) - steps.max(self.pieces.end[rows] - zeros)
+        begins_anew = steps.min(opens_window.astype(np.int64)) == 1
+        changes = delays - np.where(begins_anew, 0, previous(delays, 0))
+        step_ns = self.recorded.step_ns + int(changes.sum()) // len(changes)
+        return Outcome(max(step_ns, 0), np.maximum(self.recorded.steps_ns + changes, 0))
 
 
 def _with_a_stream_for_each_group(events: Events, calls: Calls, call_of_event: Ints) -> Events:

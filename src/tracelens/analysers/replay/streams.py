@@ -79,7 +79,9 @@ class Streams:
             last_launched = np.searchsorted(placed_launches, axis.place(shelf, launched_by[asked]), side="right") - 1
             found = np.minimum(last_ended, last_launched)
             exists = shelf_at[found] == shelf
-            yield asked[exists], order[found[exists]], (last_launched <= last_ended)[exists]
+            tasks = order[found[exists]]
+            # Without launches, nothing shows that more was queued.
+            yield asked[exists], tasks, (last_launched <= last_ended)[exists] | (self.call[tasks] == NONE)
 
     def _shelved(self, window_count: int) -> tuple[Ints, Ints, Ints]:
         """A shelf is what is searched as one stream. Gives that of each task, and each window's first and count."""

@@ -69,9 +69,11 @@ def replayable_steps(run: RunData) -> list[StepId]:
     return sorted(step for step, count in counts.items() if 2 * count >= most)
 
 
-def sampled_steps(run: RunData, most_events: int, fewest_steps: int = 1) -> list[StepId]:
+def sampled_steps(run: RunData, most_events: int, fewest_steps: int = 1, *, on_all_ranks: bool = False) -> list[StepId]:
     """Consecutive steps from the middle of the run, as many as have about `most_events`. Warm-up is left out."""
     steps = replayable_steps(run)
+    if on_all_ranks:
+        steps = [step for step in steps if all(step in own for own in _steps_by_rank(run).values())] or steps
     if times := recorded_step_times(run):
         steps = [step for step in steps if times.left_out.get(step) in (None, "outlier")] or steps
     count = max(most_events // events_per_step(run), fewest_steps)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from tracelens.model.findings import Finding
+from tracelens.model.findings import Account, Finding
 from tracelens.model.notices import Notice
 from tracelens.model.vocabulary.inference import Phase
 
@@ -155,6 +155,7 @@ class RankReport(BaseModel):
 
 class Report(BaseModel):
     name: str
+    account: Account | None = Field(default=None, description="Null if the run has no timings.")
     findings: list[Finding] = Field(description="Most valuable first.")
     notices: list[Notice]
     missing_ranks: list[int]

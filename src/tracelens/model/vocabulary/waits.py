@@ -12,6 +12,9 @@ is_blocking_call = Names(
     r"^(ur|pi)(QueueFinish|Events?Wait)$",
 )
 
+# Where a profile has no runtime calls, these operators may hold one that blocks.
+is_blocking_operator = Names(r"^aten::(_local_scalar_dense|item|copy_|nonzero|masked_select|equal)$")
+
 # An asynchronous copy from or to memory that is not pinned holds the host all the same.
 is_blocking_copy = Names(r"Pageable", r"DtoH(?!.*Pinned)")
 

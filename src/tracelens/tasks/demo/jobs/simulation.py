@@ -118,6 +118,7 @@ class _Job:
         bucket = int(_BUCKET_BYTES * (plan.between(8, 25) if plan.fault == "exposed_communication" else 1))
         self._each(self._forward)
         self._between_stages()
+        self._each(self._output_layer)
         self._each(lambda log: self._layers(log, 1))
         self._all_reduce(bucket, blocks=False)
         self._each(lambda log: self._layers(log, -1))
@@ -146,14 +147,17 @@ class _Job:
     def _forward(self, log: RankLog) -> None:
         plan = self._plan
         self._layers(log, 1)
-        if plan.has("stage_imbalance", log.rank):
-            for _ in range(round(plan.between(4, 12))):
-                self._run(log, _OUTPUT_LAYER)
+        self._output_layer(log)
         if plan.has("ai_cpu_fallback", log.rank):
             self._run(log, Operator("Sort", "aten::sort", int(plan.between(4, 20) * MS), "AI_CPU"))
         if plan.has("conversion", log.rank):
             for _ in range(round(plan.between(10, 40))):
                 self._run(log, Operator("TransData", "aten::contiguous", 500_000))
+
+    def _output_layer(self, log: RankLog) -> None:
+        if self._plan.has("stage_imbalance", log.rank):
+            for _ in range(round(self._plan.between(2, 6))):
+                self._run(log, _OUTPUT_LAYER)
 
     def _layers(self, log: RankLog, memory_change: int) -> None:
         plan = self._plan

@@ -1,0 +1,149 @@
+"""Each gain is held against the same job played without its fault."""
+
+import pytest
+
+from samples.played_jobs import cpu_job, gpu_job, pipeline_job, step_ns, write_job, write_pipeline
+from samples.tables import ask, run_of
+from samples.traces import kernel, span, step, write_trace
+from tracelens.analysers.findings.findings import findings
+from tracelens.analysers.replay import cache
+from tracelens.cli.documents import as_html, as_markdown
+from tracelens.cli.report_document import report_document
+
+STEPS = 6
+CLOCKS = [0, 400_000, -250_000]
+
+
+def on(culprits, usual, faulty):
+    return lambda rank, step: faulty if rank in culprits else usual
+
+
+def in_turns(usual, faulty):
+    return lambda rank, step: faulty if rank == step % 3 else usual
+
+
+def blamed(report):
+    account = report.account
+    assert account.needed_ns + sum(part.time_ns for part in account.parts) == account.step_ns
+    assert account.step_ns == report.step_time.median_ns
+    return [(finding.code, finding.ranks) for finding in report.findings]
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "ranks"),
+    [
+        ({"gemm": on([1], 1000, 1500)}, "slow_rank", [1]),
+        ({"load": on([2], 1, 3000)}, "input_bound", [2]),
+        ({"load": lambda rank, step: 9000 if step % 3 == 2 else 1}, "input_bound", [0, 1, 2]),
+        ({"gemm": in_turns(600, 1800)}, "uneven_work", [0, 1, 2]),
+        ({"pause": in_turns(0, 4000)}, "garbage_collection", [0, 1, 2]),
+        ({"pause": lambda rank, step: 20_000 * (rank == 1 and step == 3)}, "garbage_collection", [1]),
+        ({"transfer": 3000}, "exposed_communication", [0, 1, 2]),
+    ],
+)
+def test_one_cause_gets_one_finding_whose_gain_is_what_its_fix_saves(tmp_path, open_run, fault, code, ranks):
+    healthy = {"load": lambda *_: 1, "transfer": 1}
+    job = gpu_job(3, STEPS, **healthy | fault)
+    report = open_run(write_job(tmp_path, job, CLOCKS)).report()
+    assert blamed(report) == [(code, ranks)]
+    saved_ns = step_ns(job, STEPS) - step_ns(gpu_job(3, STEPS, **healthy), STEPS)
+    assert report.findings[0].estimated_gain_ns == pytest.approx(saved_ns, rel=0.02)
+    assert report.findings[0].gain_basis == "replay"
+
+
+def test_a_slow_rank_is_told_with_the_operator_that_is_slower_there(tmp_path, open_run):
+    report = open_run(write_job(tmp_path, cpu_job(3, work=on([2], 20_000, 30_000)), CLOCKS)).report()
+    assert blamed(report) == [("slow_rank", [2])]
+    assert "The extra time is in demo::block (30.00 ms against 20.00 ms)" in report.findings[0].message
+    assert report.findings[0].evidence["largest"] == "demo::block"
+
+
+def test_two_slow_ranks_do_not_hide_each_other_and_count_once(tmp_path, open_run):
+    report = open_run(write_job(tmp_path, gpu_job(5, gemm=on([1, 3], 1000, 1500)))).report()
+    assert blamed(report) == [("slow_rank", [1]), ("slow_rank", [3])]
+    assert [(part.code, part.time_ns) for part in report.account.parts] == [("slow_rank", 2_000_000)]
+
+
+def test_two_causes_that_hide_each_other_are_both_told(tmp_path, open_run):
+    job = gpu_job(3, gemm=on([1], 1000, 1500), load=on([2], 1, 2001))
+    report = open_run(write_job(tmp_path, job)).report()
+    assert sorted(blamed(report)) == [("input_bound", [2]), ("slow_rank", [1])]
+    assert all("another delay hides it" in finding.message for finding in report.findings)
+    assert report.account.needed_ns == pytest.approx(step_ns(gpu_job(3, load=lambda *_: 1), 4), rel=0.01)
+
+
+def test_one_stall_is_no_finding(tmp_path, open_run):
+    job = gpu_job(3, STEPS, load=lambda rank, step: 50_000 if (rank, step) == (1, 3) else 1)
+    assert blamed(open_run(write_job(tmp_path, job)).report()) == []
+
+
+def test_a_loader_that_the_device_hides_is_no_finding(tmp_path, open_run):
+    events = []
+    for number in range(STEPS):
+        began = 10_000 * number
+        events += [step(number, began, 10_000), span("load_batch", began + 10, 5000)]
+        events.append(span("cudaStreamSynchronize", began + 5020, 4950, "cuda_runtime"))
+        events.append(span("cudaLaunchKernel", began + 9975, 5, "cuda_runtime", correlation=number))
+        events.append(kernel("gemm", began + 9985, 9980, correlation=number))
+    events.append(kernel("gemm", 0, 9965))
+    assert blamed(open_run(write_trace(tmp_path / "trace.json", events)).report()) == []
+
+
+def test_a_heavy_stage_and_the_bubble_are_told_apart(tmp_path, open_run):
+    job, balanced = pipeline_job([10_000, 10_000, 19_000]), pipeline_job([13_000] * 3)
+    report = open_run(write_pipeline(tmp_path, job, CLOCKS)).report()
+    assert sorted(blamed(report)) == [("pipeline_bubble", [0, 1, 2]), ("stage_imbalance", [2])]
+    gains = {finding.code: finding.estimated_gain_ns for finding in report.findings}
+    assert gains["stage_imbalance"] == pytest.approx(step_ns(job, 3) - step_ns(balanced, 3), rel=0.01)
+    # Four micro-batches, each of a forward and a backward pass.
+    assert report.account.needed_ns == pytest.approx(4 * 3 * 13_000_000, rel=0.15)
+
+
+def test_enough_micro_batches_leave_no_bubble_worth_a_finding(tmp_path, open_run):
+    assert blamed(open_run(write_pipeline(tmp_path, pipeline_job([10_000] * 3, batches=20))).report()) == []
+
+
+def test_pipelines_are_found_among_the_groups_when_sends_name_none(tmp_path, open_run):
+    groups = [{"pg_name": str(ranks), "ranks": ranks} for ranks in ([0, 1, 2, 3], [0, 2], [1, 3], [0, 1], [2, 3])]
+    for rank in range(4):
+        exchange = (
+            span("gloo:send", 100, 10, "user_annotation") if rank < 2 else span("gloo:recv", 0, 110, "user_annotation")
+        )
+        events = [step(1, 0, 200), exchange, span("layer", 0 if rank < 2 else 110, 90)]
+        write_trace(tmp_path / f"{rank}.json", events, rank=rank, distributedInfo={"pg_config": groups})
+    assert [item.stage for item in open_run(tmp_path).analyse("cluster").items] == [0, 0, 1, 1]
+
+
+def test_waiting_for_a_rank_without_a_profile_is_not_called_transfer(tmp_path, open_run):
+    write_job(tmp_path, gpu_job(3, gemm=on([2], 1000, 2000)))
+    (tmp_path / "rank2.json").unlink()
+    (finding,) = open_run(tmp_path).report().findings
+    assert "may be waiting for ranks without a profile" in finding.message
+    assert finding.advice.startswith("Record all ranks")
+
+
+def test_totals_give_an_upper_bound_and_say_so(tmp_path):
+    def totals(compute_ns):
+        return {"steps": {"step": [1, 2], "window_ns": [100] * 2, "compute_ns": [compute_ns] * 2}}
+
+    found = ask(findings, run_of(tmp_path, {0: totals(60), 1: totals(90)}))
+    (finding,) = found.items
+    assert (finding.code, finding.estimated_gain_ns, finding.gain_basis) == ("slow_rank", 30, "totals")
+    assert "upper bound" in finding.message
+    assert (found.account.needed_ns, found.account.parts[0].basis) == (70, "totals")
+
+
+def test_a_sample_of_steps_is_stated_and_a_step_too_large_is_judged_by_totals(tmp_path, open_run, monkeypatch):
+    write_job(tmp_path, gpu_job(2, 10, gemm=on([1], 1000, 1500)))
+    monkeypatch.setattr(cache, "_SAMPLED_EVENTS", 1)
+    assert "Steps 3 to 6 were replayed, 4 of 10." in open_run(tmp_path).report().account.assumptions
+    monkeypatch.setattr(cache, "MOST_EVENTS_IN_A_STEP", 10)
+    assert [(item.code, item.gain_basis) for item in open_run(tmp_path).report().findings] == [("slow_rank", "totals")]
+
+
+def test_the_report_opens_with_the_account(tmp_path, open_run):
+    report = open_run(write_job(tmp_path, gpu_job(2, gemm=on([1], 1000, 1500)))).report()
+    document = report_document(report, [])
+    assert [section.title for section in document.sections[1:3]] == ["Summary", "Findings"]
+    assert "| slow\\_rank | 2.00 ms |" in as_markdown(document)
+    assert "2.00 ms a step, by replay" in as_html(document)
