@@ -51,7 +51,7 @@ def comparison_document(result: Comparison) -> Document:
     owners = [
         [
             str(item.rank),
-            item.owner or UNKNOWN,
+            item.owner or "(no known owner)",
             size(item.baseline_bytes),
             size(item.candidate_bytes),
             f"{'+' if item.delta_bytes > 0 else ''}{size(item.delta_bytes)}",

@@ -122,6 +122,16 @@ def test_gloo_cannot_tell_who_is_missing_from_groups_that_nobody_has_finished(di
     assert answer.findings[0].message.endswith("Not known to wait: rank 3.")
 
 
+def test_gloo_marks_a_call_as_over_a_moment_late(diagnose):
+    healthy = one_group(3, 4, backend="gloo").dumps()
+    healthy[1]["entries"][-1]["retired"] = False
+    assert diagnose(healthy).verdict == "no_hang"
+
+    hung = parallel_job(backend="gloo", host_stops={3: 12}).dumps()
+    hung[3]["entries"][-1]["retired"] = False
+    assert blamed(diagnose(hung)) == [("hang", [3])]
+
+
 def test_two_causes_and_a_missing_dump(diagnose):
     answer = diagnose(one_group(6, 5, host_stops={1: 3, 4: 3}).dumps(), without=[2])
     assert [(finding.severity, finding.ranks) for finding in answer.findings] == [

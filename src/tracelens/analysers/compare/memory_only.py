@@ -76,4 +76,5 @@ def _described(run: RunData) -> ComparedRun:
 def _growth_in_words(owners: list[OwnerChange]) -> str:
     if not owners or owners[0].delta_bytes < 0 or owners[0].owner is None:
         return ""
-    return f"The owner that grew most is {owners[0].owner} on rank {owners[0].rank} (+{size(owners[0].delta_bytes)})."
+    most = owners[0]
+    return f"The owner that grew most is {most.owner} (+{size(most.delta_bytes)}), in {most.pool} of rank {most.rank}."

@@ -102,6 +102,8 @@ class _Search:
         if self._is_held_by_mismatch(rank):
             return
         at = dump.current_call
+        if at and at.is_collective and not is_awaited and self._is_only_late(at):
+            return
         if rank in self._job.left_behind:
             if is_awaited:
                 self._kinds[rank] = "left_behind"
@@ -123,11 +125,16 @@ class _Search:
         group = self._job.groups[call.group]
         if group.is_listed or call.state == CallState.FINISHED:
             return False
-        if call.is_unfinished:
-            return True
-        # The call may have timed out, unless a member went on after it.
-        last_calls = (self._job.dumps[rank].last_call for rank in group.members)
-        return self._job.may_lack_a_member(group) and all(last and _is_same(last, call) for last in last_calls)
+        # Nobody is missing from a call after which a member went on. One that has ended may have timed out.
+        current_calls = (self._job.dumps[rank].current_call for rank in group.members)
+        is_everyones = all(current and _is_same(current, call) for current in current_calls)
+        return is_everyones and (call.is_unfinished or self._job.may_lack_a_member(group))
+
+    def _is_only_late(self, call: Call) -> bool:
+        """gloo marks a call as over a moment after it returns, so a healthy rank's last call can look unfinished."""
+        group = self._job.groups[call.group]
+        peers = [self._job.dumps.get(rank) for rank in group.members if rank != call.rank]
+        return bool(peers) and all(peer and not peer.front for peer in peers)
 
     def _standing_in(self, call: Call) -> list[int]:
         key = (call.group, call.sequence)
