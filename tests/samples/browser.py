@@ -81,6 +81,17 @@ class Visitor:
         pairs = "terms => terms.map(term => [term.textContent, term.nextSibling.textContent])"
         return dict(self.panel(title).locator("dt").evaluate_all(pairs))
 
+    def type(self, label, text):
+        """Enter text into a box, and return what is then said beside it."""
+        box = self.page.get_by_role("textbox", name=label, exact=True)
+        box.fill(text)
+        box.press("Enter")
+        return self.refusal(label)
+
+    def refusal(self, label):
+        box = self.settle().get_by_role("textbox", name=label, exact=True)
+        return self.page.locator(f"#{box.get_attribute('aria-describedby')}").inner_text()
+
     def chart(self, label):
         self.settle()
         return self.page.get_by_role("img", name=label, exact=True).locator(".js-plotly-plot")

@@ -39,19 +39,9 @@ def tabs(page):
 
 def test_a_finding_leads_to_its_evidence(visitor, ask):
     page = visitor.open(f"runs/{SLOW}")
-    assert tabs(page) == [
-        "Overview",
-        "Timeline",
-        "Idle time",
-        "Attribution",
-        "Kernels",
-        "Operators",
-        "FLOPs",
-        "Roofline",
-        "Memory",
-        "Cluster",
-        "SQL",
-    ]
+    assert tabs(page)[0] == "Overview"
+    group = page.get_by_role("group", name="Where the time goes").get_by_role("link")
+    assert group.all_inner_texts() == ["Timeline", "Attribution", "Kernels", "Operators"]
     expect(page.locator(".panel").first).to_contain_text("Rank 2 is busier than")
     time = ask(f"runs/{SLOW}/ranks")["items"][2]["device_time"]
     assert visitor.rows("Device time of each rank")[2][2] == f"{time['compute_ns'] / time['window_ns']:.1%}"

@@ -21,11 +21,6 @@ MARKUP = '<a href="#x"><b>bold</b></a> &amp; %{x}'
 
 
 @pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    return tmp_path_factory.mktemp("runs")
-
-
-@pytest.fixture(scope="module")
 def server(browser, root, tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     (folder / "token").write_text(TOKEN)
@@ -47,11 +42,6 @@ def tab(browser, server):
             expect(visitor.page.get_by_role("alert")).to_have_text("The server did not accept that token.")
     visitor.settle()
     return visitor
-
-
-@pytest.fixture
-def listed(server):
-    return lambda name: eventually(lambda: server.get(f"api/v1/runs/{name}").is_success)
 
 
 def test_without_runs_it_says_how_to_record_one_and_a_new_one_appears(visitor, root, server):

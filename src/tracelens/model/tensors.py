@@ -87,7 +87,7 @@ def select(dims: str, shape: Sequence[int]) -> Selector:
     if len(selector) != len(shape):
         raise ParameterError(
             f"dims: one item is needed for each axis; the shape {list(shape)} has {len(shape)}, "
-            f"and dims has {len(selector)}."
+            f"and the slice has {len(selector)}."
         )
     elements = 1
     for axis, (item, length) in enumerate(zip(selector, shape, strict=True)):

@@ -1,4 +1,5 @@
 /** The address after `#`. It holds all of a view's state, so any view can be bookmarked or sent. */
+import { numberIn } from "./reading.js";
 
 /** @type {Set<(keys: string[]) => void>} */
 const listeners = new Set();
@@ -50,14 +51,15 @@ export const parameter = (key) => parameters.get(key) ?? "";
 /** @type {(key: string) => string[]} */
 export const parameterList = (key) => parameters.getAll(key);
 
-/** @param {string} key */
-export function numberParameter(key) {
-  const value = Number.parseFloat(parameter(key));
-  return Number.isFinite(value) ? value : undefined;
-}
+/** @type {(key: string) => number | undefined} */
+export const numberParameter = (key) => numberIn(parameter(key));
 
-/** @param {Values} values Null, false and the empty string remove a parameter. */
-export function setParameters(values) {
+/**
+ * @param {Values} values Null, false and the empty string remove a parameter.
+ * @param {{isDrillDown?: boolean}} [options] A drill-down is an entry in the browser's history, so Back undoes it.
+ */
+export function setParameters(values, { isDrillDown = false } = {}) {
+  if (isDrillDown) writeAddress();
   const changed = Object.keys(values).filter((key) => {
     const items = [values[key]].flat().filter((item) => item != null && item !== "" && item !== false);
     if (JSON.stringify(items.map(String)) === JSON.stringify(parameters.getAll(key))) return false;
@@ -67,22 +69,30 @@ export function setParameters(values) {
   });
   if (!changed.length) return;
   clearTimeout(writing);
-  writing = setTimeout(writeAddress, WRITE_DELAY_MS);
+  if (isDrillDown) writeAddress("pushState");
+  else writing = setTimeout(writeAddress, WRITE_DELAY_MS);
   for (const listener of [...listeners]) if (listeners.has(listener)) listener(changed);
 }
 
-export function writeAddress() {
+/** @param {"replaceState" | "pushState"} how */
+export function writeAddress(how = "replaceState") {
   // The user has gone elsewhere in the meantime.
   if (location.hash !== written) return;
-  history.replaceState(null, "", `#${path}${parameters.size ? `?${parameters}` : ""}`);
+  history[how](null, "", `#${path}${parameters.size ? `?${parameters}` : ""}`);
   written = location.hash;
 }
 
-/** @param {Values} values A new choice of rows, so every table returns to its first page. */
-export function choose(values) {
+/** @returns {Values} What returns every table to its first page, as a new choice of rows must. */
+export function firstPages() {
   const pages = [...parameters.keys()].filter((key) => key.endsWith("page"));
-  setParameters({ ...Object.fromEntries(pages.map((key) => [key, null])), ...values });
+  return Object.fromEntries(pages.map((key) => [key, null]));
 }
+
+/** @type {(values: Values) => void} A closer look, which Back undoes. */
+export const drillDown = (values) => setParameters(values, { isDrillDown: true });
+
+/** @type {(values: Values) => void} A drill-down to other rows. */
+export const choose = (values) => drillDown({ ...firstPages(), ...values });
 
 /** @type {(signal: AbortSignal, listener: (keys: string[]) => void) => void} */
 export function onParameters(signal, listener) {

@@ -1,9 +1,20 @@
 /** A region of a page. It is drawn again when a parameter that it read changes, and its requests end with it. */
-import { numberParameter, onParameters, parameter, parameterList } from "./address.js";
+import { choose, numberParameter, onParameters, parameter, parameterList } from "./address.js";
 import { ApiError, request, runPath } from "./api.js";
+import { inPageTerms, passToBox } from "./boxes.js";
 import { fill, h } from "./dom.js";
+import { rankRanges } from "./format.js";
 
 const POLL_MS = 2000;
+
+class RankWithoutData extends Error {
+  /** @param {number} rank @param {readonly number[]} ranks Those that have it. */
+  constructor(rank, ranks) {
+    const others = ranks.length > 1 ? `ranks ${rankRanges([...ranks])}` : `rank ${ranks[0]}`;
+    super(`Rank ${rank} has no data for this. It was recorded for ${others}.`);
+    this.other = ranks[0];
+  }
+}
 
 export class Scope {
   /** @type {Set<string>} */
@@ -42,6 +53,16 @@ export class Scope {
   oneOf(key, values) {
     const given = this.text(key);
     return values.find((value) => String(value) === given) ?? values[0];
+  }
+
+  /**
+   * The chosen rank, or else the first. If the chosen one is not among them, the region says so: no other stands in.
+   * @param {readonly number[]} ranks Those that have the data.
+   */
+  rank(ranks) {
+    const rank = this.number("rank") ?? ranks[0];
+    if (!ranks.includes(rank)) throw new RankWithoutData(rank, ranks);
+    return rank;
   }
 
   /**
@@ -119,8 +140,13 @@ export class Scope {
 
 /** @type {(error: unknown, retry: () => void) => HTMLElement} */
 export function failure(error, retry) {
+  if (error instanceof RankWithoutData) {
+    const onclick = () => choose({ rank: error.other });
+    return h("p", { class: "state" }, error.message, " ", h("button", { onclick }, `Show rank ${error.other}`));
+  }
   if (!(error instanceof ApiError)) console.error(error);
-  else if (error.code === "not_recorded") return h("p", { class: "state" }, error.message);
-  const message = error instanceof ApiError ? error.message : `This part could not be shown: ${error}`;
+  else if (error.code === "not_recorded") return h("p", { class: "state" }, inPageTerms(error.message));
+  else if (error.code === "invalid_parameter") return h("p", { class: "state" }, passToBox(error.message));
+  const message = error instanceof ApiError ? inPageTerms(error.message) : `This part could not be shown: ${error}`;
   return h("p", { class: "state", role: "alert" }, message, " ", h("button", { onclick: retry }, "Try again"));
 }

@@ -1,5 +1,5 @@
 /** Charts, drawn by plotly.js, which is fetched when the first one is shown. */
-import { setParameters } from "../core/address.js";
+import { drillDown } from "../core/address.js";
 import { fill, h } from "../core/dom.js";
 import { colour } from "../core/theme.js";
 
@@ -58,7 +58,7 @@ export const colourBar = (title) => ({
 export const zoomIntoAddress =
   (size = 1) =>
   (range) =>
-    setParameters({ from: range && Math.floor(range[0] * size), to: range && Math.ceil(range[1] * size) });
+    drillDown({ from: range && Math.floor(range[0] * size), to: range && Math.ceil(range[1] * size) });
 
 /** @param {Figure} figure */
 function layoutOf({ x, y, height, layout = {}, onZoom }) {

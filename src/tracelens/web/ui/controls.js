@@ -1,12 +1,18 @@
 /** Inputs that are bound to a parameter of the address. */
-import { choose, onParameters, parameter, setParameters } from "../core/address.js";
+import { firstPages, numberParameter, onParameters, parameter, setParameters } from "../core/address.js";
+import { registerBox } from "../core/boxes.js";
 import { h } from "../core/dom.js";
+import { wholeFrom } from "../core/reading.js";
+import { typedField } from "./typed.js";
 
 const TYPING_MS = 200;
 /** @typedef {string | number | readonly [string | number, string]} Option A value, or a value and its label. */
 
 /** @type {(label: string, ...input: Child[]) => HTMLElement} */
 export const field = (label, ...input) => h("label", { class: "field" }, h("span", {}, label), input);
+
+/** @type {(values: Values) => void} */
+const filter = (values) => setParameters({ ...firstPages(), ...values });
 
 /** @type {(scope: Scope, key: string, show: (value: string) => void) => void} */
 function follow(scope, key, show) {
@@ -22,7 +28,7 @@ export function select(scope, label, key, options, alsoSet = {}) {
   const pairs = options.map((option) => (typeof option === "object" ? option : [option, String(option)]));
   const element = h(
     "select",
-    { "data-key": key, "aria-label": label, onchange: () => choose({ ...alsoSet, [key]: element.value }) },
+    { "data-key": key, "aria-label": label, onchange: () => filter({ ...alsoSet, [key]: element.value }) },
     pairs.map(([value, text]) => h("option", { value }, text)),
   );
   follow(scope, key, (given) => {
@@ -34,38 +40,68 @@ export function select(scope, label, key, options, alsoSet = {}) {
   return field(label, element);
 }
 
-/** @type {(scope: Scope, ranks: number[], alsoSet?: Values) => Child} */
-export const rankSelect = (scope, ranks, alsoSet = {}) =>
-  ranks.length > 1 && select(scope, "Rank", "rank", ranks, alsoSet);
+/**
+ * Always names the rank that `scope.rank(ranks)` gives, also where there is only one, and where it has no data.
+ * @type {(scope: Scope, ranks: readonly Option[], alsoSet?: Values) => HTMLElement}
+ */
+export function rankSelect(scope, ranks, alsoSet = {}) {
+  const element = select(scope, "Rank", "rank", ranks, alsoSet);
+  const lacking = h("option", { disabled: true });
+  follow(scope, "rank", () => {
+    const rank = numberParameter("rank");
+    if (rank == null || ranks.includes(rank)) return lacking.remove();
+    lacking.text = `${rank} (no data)`;
+    element.querySelector("select")?.append(lacking);
+    lacking.selected = true;
+  });
+  return element;
+}
 
 /** @type {(scope: Scope, key: string, placeholder: string) => HTMLInputElement} Filters while one types. */
 export function searchBox(scope, key, placeholder) {
   let timer = 0;
   const oninput = () => {
     clearTimeout(timer);
-    timer = setTimeout(() => scope.signal.aborted || choose({ [key]: input.value }), TYPING_MS);
+    timer = setTimeout(() => scope.signal.aborted || filter({ [key]: input.value.trim() }), TYPING_MS);
   };
   const attributes = { type: "search", placeholder, "aria-label": placeholder, "data-key": key, maxlength: 1000 };
   const input = h("input", { ...attributes, size: 26, oninput });
   follow(scope, key, (value) => {
-    input.value = value;
+    // The space before a second word stays.
+    if (input.value.trim() !== value) input.value = value;
   });
   return input;
 }
 
-/** @type {(scope: Scope, label: string, key: string, placeholder: string, size?: number) => HTMLElement} */
-export function textBox(scope, label, key, placeholder, size = 8) {
-  const onchange = () => choose({ [key]: input.value.trim() });
-  const input = h("input", { type: "text", placeholder, size, "data-key": key, onchange });
-  follow(scope, key, (value) => {
-    input.value = value;
+/**
+ * Without `read`, the server judges the text, and its refusal is shown beside the box all the same.
+ * @param {Scope} scope
+ * @param {string} label
+ * @param {string} key
+ * @param {string} placeholder
+ * @param {number} [size]
+ * @param {{read?: import("../core/reading.js").Reader, feeds?: string}} [options] `feeds`: the API's name for `key`.
+ */
+export function textBox(scope, label, key, placeholder, size = 8, { read, feeds = key } = {}) {
+  const { element, show, refuse } = typedField(label, {
+    key,
+    placeholder,
+    size,
+    read,
+    use: (value) => filter({ [key]: value }),
   });
-  return field(label, input);
+  follow(scope, key, show);
+  registerBox(scope.signal, feeds, { label, refuse });
+  return element;
 }
+
+/** @type {(scope: Scope, placeholder?: string) => HTMLElement} */
+export const stepBox = (scope, placeholder = "all") =>
+  textBox(scope, "Step", "step", placeholder, 4, { read: wholeFrom(0) });
 
 /** @type {(scope: Scope, label: string, key: string, alsoSet?: Values) => HTMLElement} */
 export function checkbox(scope, label, key, alsoSet = {}) {
-  const onchange = () => choose({ ...alsoSet, [key]: input.checked && 1 });
+  const onchange = () => filter({ ...alsoSet, [key]: input.checked && 1 });
   const input = h("input", { type: "checkbox", "data-key": key, onchange });
   follow(scope, key, (value) => {
     input.checked = Boolean(value);

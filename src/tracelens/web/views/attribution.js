@@ -1,5 +1,5 @@
 /** Whose time the device's time is: a flame graph, and totals. */
-import { setParameters } from "../core/address.js";
+import { drillDown } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { count, counted, duration, percent, UNKNOWN } from "../core/format.js";
 import { colour, seriesColour } from "../core/theme.js";
@@ -45,7 +45,7 @@ export function view(scope, run) {
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function flame(scope, run) {
-  const rank = scope.oneOf("rank", run.overview.available.attribution);
+  const rank = scope.rank(run.overview.available.attribution);
   const by = scope.oneOf(
     "nest",
     LEVELS.map(([level]) => level),
@@ -72,7 +72,7 @@ async function flame(scope, run) {
         `${duration(node.device_ns)} (${share(node)}) in ${counted(node.count, "kernel")}`,
         href && link(href, "See its longest kernel on the timeline →"),
       ),
-      flameGraph("Device time as a flame graph", boxes, focus, (node) => setParameters({ node: node || null })),
+      flameGraph("Device time as a flame graph", boxes, focus, (node) => drillDown({ node: node || null })),
     ];
   });
   const leftOut = total > nodes.length ? ` The ${count(total - nodes.length)} smallest boxes are left out.` : "";
@@ -88,7 +88,7 @@ async function flame(scope, run) {
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function totalTable(scope, run) {
   const state = paging(scope, "", "device_ns");
-  const rank = scope.oneOf("rank", run.overview.available.attribution);
+  const rank = scope.rank(run.overview.available.attribution);
   const by = scope.oneOf(
     "by",
     GROUPINGS.map(([grouping]) => grouping),

@@ -1,5 +1,5 @@
 /** All ranks at once: who is slow, who is late, and which link holds them up. */
-import { runLink, setParameters } from "../core/address.js";
+import { drillDown, runLink } from "../core/address.js";
 import { allPages } from "../core/api.js";
 import {
   bandwidth,
@@ -20,7 +20,7 @@ import { select } from "../ui/controls.js";
 import { barGap } from "../ui/device_time.js";
 import { columns, link, note, panel } from "../ui/parts.js";
 import { pagedTable, paging, quantity } from "../ui/table.js";
-import { linksPanel } from "./links.js";
+import { linksPanel, markedRanks } from "./links.js";
 
 const CELLS_IN_A_ROW = 128;
 const CELLS_WITH_NUMBERS = 16;
@@ -56,7 +56,7 @@ export async function view(scope, run) {
       missing.length > 0 && note(`These ranks of the job have no profile here: ${rankRanges(missing)}.`),
       scope.live((scope) => rankTable(scope, run)),
     ),
-    ranks.length > 1 && scope.live((scope) => rankCharts(ranks, scope.list("mark").map(Number))),
+    ranks.length > 1 && scope.live((scope) => rankCharts(ranks, markedRanks(scope))),
     available.links && scope.live((scope) => linksPanel(scope, run)),
     available.collectives &&
       panel(
@@ -128,7 +128,7 @@ function rankMap(ranks, { key, title, format, unit: unitOf }) {
         visible: rows.length > 1,
       },
     },
-    onClick: ({ pointIndex: [y, x] }) => setParameters({ mark: rows[y].cells[x]?.rank }),
+    onClick: ({ pointIndex: [y, x] }) => drillDown({ mark: null, rank: rows[y].cells[x]?.rank }),
   });
 }
 
@@ -136,7 +136,7 @@ function rankMap(ranks, { key, title, format, unit: unitOf }) {
 async function rankTable(scope, run) {
   const isLong = run.overview.ranks.length > 8;
   const state = paging(scope, "", isLong ? "busy_ns" : "rank", isLong ? "desc" : "asc", 8);
-  const marked = scope.list("mark").map(Number);
+  const marked = markedRanks(scope);
   return pagedTable(
     state,
     await scope.analyse(run, "cluster", state.query),

@@ -1,9 +1,10 @@
 /** Dumped tensors: the first operator that goes wrong, alone or against a reference, and any tensor's values. */
-import { choose, setParameters } from "../core/address.js";
+import { drillDown } from "../core/address.js";
 import { runPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, counted, plainValue, shapeText, UNKNOWN } from "../core/format.js";
-import { runOptions, searchBox, select, textBox } from "../ui/controls.js";
+import { notNegative } from "../core/reading.js";
+import { rankSelect, runOptions, searchBox, select, textBox } from "../ui/controls.js";
 import { action, badge, downloadButton, empty, facts, note, panel, row } from "../ui/parts.js";
 import { pagedTable, paging } from "../ui/table.js";
 import { chosenDims, sliceView, toleranceSlider } from "../ui/tensor_slice.js";
@@ -20,14 +21,17 @@ export async function view(scope, run) {
   const reference = scope.text("reference");
   const filters = [
     searchBox(scope, "search", "Filter by operator"),
-    summary.ranks.length > 1 && select(scope, "Rank", "rank", [["", "all"], ...summary.ranks]),
+    rankSelect(scope, [["", "all"], ...summary.ranks]),
     summary.iterations.length > 1 && select(scope, "Iteration", "iteration", [["", "all"], ...summary.iterations]),
   ];
   /** @type {(render: (scope: Scope, run: Run) => Promise<Child>) => Child} */
   const live = (render) => scope.live((scope) => render(scope, run));
   const against = [
     select(scope, "Reference run", "reference", [["", "none"], ...others], { tensor: null, other: null }),
-    reference && [textBox(scope, "rtol", "rtol", "1e-3", 5), textBox(scope, "atol", "atol", "1e-5", 5)],
+    reference && [
+      textBox(scope, "rtol", "rtol", "1e-3", 5, { read: notNegative }),
+      textBox(scope, "atol", "atol", "1e-5", 5, { read: notNegative }),
+    ],
   ];
   return [
     panel("First bad operator", others.length > 0 && against, live(reference ? comparison : firstNonFinite)),
@@ -39,7 +43,7 @@ export async function view(scope, run) {
 
 /** @type {(label: string, id: string, otherId?: string) => Child} */
 const opener = (label, id, otherId) =>
-  action(label, () => setParameters({ tensor: id, other: otherId, dims: null, show: "Values" }), id);
+  action(label, () => drillDown({ tensor: id, other: otherId, dims: null, show: "Values" }), id);
 
 /** @type {(place: Place) => string} */
 export const placeText = ({ op_type: type, direction, slot, rank, iteration }) =>
@@ -147,7 +151,7 @@ async function viewer(scope, run) {
         `${tensor.op_name}.${tensor.direction}.${tensor.slot}.npy`,
       ),
     ],
-    h("button", { onclick: () => choose({ tensor: null, other: null, dims: null, show: null }) }, "Close"),
+    h("button", { onclick: () => drillDown({ tensor: null, other: null, dims: null, show: null }) }, "Close"),
   ];
   const subtracted = scope.text("reference") ? "the reference" : "its earlier value";
   const title = `${tensor.op_name} (${placeText(tensor)})${other ? `, minus ${subtracted}` : ""}`;
@@ -163,7 +167,8 @@ async function viewer(scope, run) {
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function tensors(scope, run) {
   const state = paging(scope, "");
-  const filters = { operator: scope.text("search"), rank: scope.number("rank"), iteration: scope.number("iteration") };
+  const rank = scope.text("rank") ? scope.rank(run.overview.available.dumps) : undefined;
+  const filters = { operator: scope.text("search"), rank, iteration: scope.number("iteration") };
   const chosen = scope.text("tensor");
   return pagedTable(
     state,

@@ -1,25 +1,30 @@
 /** Floating-point operations and their rates. */
+import { inPageTerms } from "../core/boxes.js";
 import { count, duration, fixed, flopRate, flops, inputShapes, percent, UNKNOWN } from "../core/format.js";
+import { aboveZero } from "../core/reading.js";
 import { rankSelect, searchBox, select, textBox } from "../ui/controls.js";
 import { empty, figures, note, panel } from "../ui/parts.js";
 import { pagedTable, paging, quantity } from "../ui/table.js";
 
 const METHODS = { counters: "hardware counters", shapes: "input shapes", reported: "the profiler's own figures" };
 
+/** @type {(scope: Scope) => Child} */
+export const peakBoxes = (scope) => [
+  textBox(scope, "Peak TFLOP/s", "peak", "built in", 8, { read: aboveZero, feeds: "peak_tflops" }),
+  textBox(scope, "Peak memory GB/s", "memory_peak", "built in", 8, { read: aboveZero, feeds: "peak_memory_gb_per_s" }),
+];
+
 /** @type {(scope: Scope, run: Run) => Child} */
 export function view(scope, run) {
-  const peaks = [
-    rankSelect(scope, run.overview.available.flops),
-    textBox(scope, "Peak TFLOP/s", "peak", "built in"),
-    textBox(scope, "Peak memory GB/s", "memory_peak", "built in"),
-  ];
+  const peaks = [rankSelect(scope, run.overview.available.flops), peakBoxes(scope)];
   const controls = [
     searchBox(scope, "search", "Filter by name"),
     select(scope, "Group by", "by", ["operator", ["kernel", "name and shapes"], "scope"]),
   ];
-  const rows = scope.live((scope) =>
-    rates(scope, run, scope.oneOf("by", /** @type {const} */ (["operator", "kernel", "scope"]))),
-  );
+  const rows = scope.live((scope) => {
+    const by = scope.oneOf("by", /** @type {const} */ (["operator", "kernel", "scope"]));
+    return rates(scope, run, scope.rank(run.overview.available.flops), by);
+  });
   const totals = scope.live((scope) => summary(scope, run));
   return [panel("FLOPs", peaks, totals), panel("FLOP rates", controls, rows)];
 }
@@ -27,7 +32,7 @@ export function view(scope, run) {
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function summary(scope, run) {
   const ranks = run.overview.available.flops;
-  const rank = scope.oneOf("rank", ranks);
+  const rank = scope.rank(ranks);
   // Ranks without a count are not listed, so this one is at its own position or before it.
   const offset = Math.max(ranks.indexOf(rank) - 999, 0);
   const { items } = await scope.analyse(run, "flops", { peak_tflops: scope.number("peak"), offset, limit: 1000 });
@@ -41,14 +46,14 @@ async function summary(scope, run) {
       own.mfu != null && ["MFU, idle time included", percent(own.mfu)],
       own.coverage != null && ["Compute time that was counted", percent(own.coverage)],
     ]),
-    note([`Counted from ${METHODS[own.method]}.`, ...(own.assumptions ?? [])].join(" ")),
+    note([`Counted from ${METHODS[own.method]}.`, ...(own.assumptions ?? []).map(inPageTerms)].join(" ")),
   ];
 }
 
-/** @type {(scope: Scope, run: Run, by: "operator" | "kernel") => Child} */
-export function ratesPanel(scope, run, by) {
+/** @type {(scope: Scope, run: Run, ranks: number[], by: "operator" | "kernel") => Child} `ranks` are the view's. */
+export function ratesPanel(scope, run, ranks, by) {
   if (!run.overview.available["flops/groups"]) return null;
-  const rows = scope.live((scope) => rates(scope, run, by));
+  const rows = scope.live((scope) => rates(scope, run, scope.rank(ranks), by));
   return panel(
     by === "kernel" ? "FLOP rates by shape" : "FLOP rates by operator",
     note("Over the whole recording"),
@@ -56,11 +61,10 @@ export function ratesPanel(scope, run, by) {
   );
 }
 
-/** @type {(scope: Scope, run: Run, by: "operator" | "kernel" | "scope") => Promise<Child>} */
-async function rates(scope, run, by) {
-  const ranks = run.overview.available["flops/groups"] ?? [];
-  const rank = scope.number("rank") ?? ranks[0];
-  if (!ranks.includes(rank)) return empty("Operations were not recorded by operator for this rank.");
+/** @type {(scope: Scope, run: Run, rank: number, by: "operator" | "kernel" | "scope") => Promise<Child>} */
+async function rates(scope, run, rank, by) {
+  if (!run.overview.available["flops/groups"]?.includes(rank))
+    return empty(`Operations were not recorded by operator for rank ${rank}.`);
   const state = paging(scope, "flops_", "flops");
   const found = await scope.analyse(run, "flops/groups", {
     rank,

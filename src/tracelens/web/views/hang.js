@@ -1,7 +1,8 @@
 /** Why a job stands still: the diagnosis, each group's ranks against their last collectives, and one rank's calls. */
-import { choose, setParameters } from "../core/address.js";
+import { choose, drillDown } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { count, counted, rankRanges, UNKNOWN } from "../core/format.js";
+import { wholeFrom } from "../core/reading.js";
 import { searchBox, textBox } from "../ui/controls.js";
 import { findingList } from "../ui/findings.js";
 import { action, badge, empty, note, panel } from "../ui/parts.js";
@@ -31,7 +32,10 @@ export async function view(scope, run) {
   const found = await scope.analyse(run, "hang");
   const [verdict, tone] = VERDICTS[found.verdict];
   const legend = Object.entries(ROLES).map(([role, name]) => h("span", {}, h("i", { class: `rank ${role}` }), name));
-  const filters = [searchBox(scope, "search", "Filter groups"), textBox(scope, "Only of rank", "member", "any", 5)];
+  const filters = [
+    searchBox(scope, "search", "Filter groups"),
+    textBox(scope, "Only of rank", "member", "any", 5, { read: wholeFrom(0) }),
+  ];
   return [
     panel(
       "Diagnosis",
@@ -113,7 +117,7 @@ async function calls(scope, run, { causes, findings }) {
   const dumped = run.overview.available["hang/calls"];
   const named = [...causes.map(({ rank }) => rank), ...findings.flatMap(({ ranks }) => ranks)];
   const rank = scope.number("rank") ?? named.find((rank) => dumped.includes(rank)) ?? dumped[0];
-  const choice = textBox(scope, "Rank", "rank", String(rank), 5);
+  const choice = textBox(scope, "Rank", "rank", String(rank), 5, { read: wholeFrom(0) });
   if (!dumped.includes(rank)) return panel("Calls", choice, empty(`Rank ${rank} left no readable dump.`));
   const state = paging(scope, "calls_", "", "desc", 10);
   const found = await scope.analyse(run, "hang/calls", { rank, ...state.rows });
@@ -134,7 +138,7 @@ async function calls(scope, run, { causes, findings }) {
         cell: (call) => {
           const index = found.items.indexOf(call);
           const place = call.stack && shortFrame(call.stack.owner ?? "inside PyTorch");
-          return place ? action(place, () => setParameters({ call: index }), `call-${index}`) : UNKNOWN;
+          return place ? action(place, () => drillDown({ call: index }), `call-${index}`) : UNKNOWN;
         },
       },
     ],

@@ -4,7 +4,7 @@ import { h } from "../core/dom.js";
 import { count, counted, duration, instant, percent, UNKNOWN } from "../core/format.js";
 import { seriesColour } from "../core/theme.js";
 import { timelineLink } from "../timeline/links.js";
-import { rankSelect, select, textBox } from "../ui/controls.js";
+import { rankSelect, select, stepBox } from "../ui/controls.js";
 import { action, empty, figures, link, note, panel, swatch } from "../ui/parts.js";
 import { pagedTable, paging, quantity, table } from "../ui/table.js";
 
@@ -26,7 +26,7 @@ const colourOf = (cause) => seriesColour(CAUSES.indexOf(cause));
 
 /** @type {(scope: Scope, run: Run) => Child} */
 export function view(scope, run) {
-  const controls = [rankSelect(scope, run.overview.available.idle), textBox(scope, "Step", "step", "all", 4)];
+  const controls = [rankSelect(scope, run.overview.available.idle), stepBox(scope)];
   const filter = select(scope, "Cause", "cause", [["", "all"], ...CAUSES]);
   const causes = scope.live((scope) => causeTable(scope, run));
   const gaps = scope.live((scope) => gapTable(scope, run));
@@ -34,7 +34,7 @@ export function view(scope, run) {
 }
 
 /** @type {(scope: Scope, run: Run) => {rank: number, step?: number}} */
-const chosen = (scope, run) => ({ rank: scope.oneOf("rank", run.overview.available.idle), step: scope.number("step") });
+const chosen = (scope, run) => ({ rank: scope.rank(run.overview.available.idle), step: scope.number("step") });
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function causeTable(scope, run) {

@@ -10,7 +10,13 @@ import { pagedTable, paging, quantity } from "../ui/table.js";
 export async function view(scope, run) {
   const ranks = run.overview.available.pipeline;
   if (!ranks) return waits(scope, run);
-  const found = await scope.analyse(run, "pipeline", { rank: scope.oneOf("rank", ranks) });
+  const content = scope.live((scope) => pipeline(scope, run, scope.rank(ranks)));
+  return panel("Input pipeline", rankSelect(scope, ranks), content);
+}
+
+/** @type {(scope: Scope, run: Run, rank: number) => Promise<Child>} */
+async function pipeline(scope, run, rank) {
+  const found = await scope.analyse(run, "pipeline", { rank });
   const { bottleneck, batch_times: batch, host_cpu: cpu, operators } = found;
   const headline = figures([
     bottleneck && ["Slowest operator", bottleneck.name],
@@ -34,7 +40,7 @@ export async function view(scope, run) {
   const tree = roots.length
     ? [h("ul", { class: "tree" }, roots.map(branch)), note(legend)]
     : note("The dataset's operators were not recorded.");
-  return panel("Input pipeline", rankSelect(scope, ranks), headline, tree);
+  return [headline, tree];
 }
 
 /** @type {(operator: Api["PipelineOperator"], isSlowest: boolean) => Child} */

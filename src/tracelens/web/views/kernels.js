@@ -1,7 +1,7 @@
 /** Device work by name, type or shape. */
 import { choose, runLink } from "../core/address.js";
 import { count, duration, inputShapes, percent } from "../core/format.js";
-import { rankSelect, searchBox, select, textBox } from "../ui/controls.js";
+import { rankSelect, searchBox, select, stepBox } from "../ui/controls.js";
 import { action, link, panel, row, swatch } from "../ui/parts.js";
 import { pagedTable, paging, quantity } from "../ui/table.js";
 import { ratesPanel } from "./flops.js";
@@ -21,16 +21,16 @@ export function view(scope, run) {
     rankSelect(scope, run.overview.available.kernels),
     select(scope, "Group by", "by", ["name", "type", ["shape", "type and shapes"]]),
     select(scope, "Kind", "kind", [["", "all"], ...KINDS]),
-    textBox(scope, "Step", "step", "all", 4),
+    stepBox(scope),
   ];
   const rows = scope.live((scope) => kernelTable(scope, run));
-  return [panel("Kernels", controls, rows), ratesPanel(scope, run, "kernel")];
+  return [panel("Kernels", controls, rows), ratesPanel(scope, run, run.overview.available.kernels, "kernel")];
 }
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function kernelTable(scope, run) {
   const state = paging(scope, "", "total_ns");
-  const rank = scope.oneOf("rank", run.overview.available.kernels);
+  const rank = scope.rank(run.overview.available.kernels);
   const by = scope.oneOf("by", /** @type {const} */ (["name", "type", "shape"]));
   const type = scope.text("type");
   const filters = { search: scope.text("search"), kind: scope.oneOf("kind", ["", ...KINDS]) || undefined, type };

@@ -28,6 +28,9 @@ export async function linksPanel(scope, run) {
   return panel("Links", controls, columns(map, rows));
 }
 
+/** The ranks that a finding points at, or else the chosen one. @param {Scope} scope */
+export const markedRanks = (scope) => scope.list(scope.text("mark") ? "mark" : "rank").map(Number);
+
 /** @param {Scope} scope */
 function filters(scope) {
   const transport = scope.text("transport");
@@ -112,7 +115,7 @@ async function heatMap(scope, run) {
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function linkTable(scope, run) {
   const state = paging(scope, "links_", "gb_per_s", "asc", 14);
-  const marked = scope.list("mark").map(Number);
+  const marked = markedRanks(scope);
   /** @param {Maybe} rank */
   const end = (rank) => String(rank ?? "unknown");
   return pagedTable(

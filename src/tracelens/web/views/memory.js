@@ -22,7 +22,7 @@ const momentIn = (summary) => (at) => (summary.peak_at_event == null ? instant(a
 export async function view(scope, run) {
   const { available } = run.overview;
   const ranks = available.memory ?? available["graph-memory"];
-  const rank = scope.oneOf("rank", ranks);
+  const rank = scope.rank(ranks);
   /** @param {string} name */
   const has = (name) => available[name]?.includes(rank);
   const rankChoice = rankSelect(scope, ranks, { ...RESET, pool: null });

@@ -1,6 +1,7 @@
 /** Caffe2's mint files, one chart for each. */
 import { h } from "../core/dom.js";
 import { count, plainValue } from "../core/format.js";
+import { wholeFrom } from "../core/reading.js";
 import { seriesLine } from "../core/theme.js";
 import { chart, hover } from "../ui/chart.js";
 import { textBox } from "../ui/controls.js";
@@ -17,7 +18,11 @@ export function view(scope, run) {
     const charts = await Promise.all(items.map(({ file }) => scope.analyse(run, "charts", { file, ...query })));
     return [h("div", { class: "cards" }, charts.map(card)), pager(state, total)];
   });
-  return [row(textBox(scope, "Points", "points", "default"), textBox(scope, "Curves", "curves", "default")), cards];
+  const boxes = [
+    textBox(scope, "Points", "points", "default", 8, { read: wholeFrom(1), feeds: "sample" }),
+    textBox(scope, "Curves", "curves", "default", 8, { read: wholeFrom(1), feeds: "max_curves" }),
+  ];
+  return [row(boxes), cards];
 }
 
 /** @param {Api["Chart"]} found */

@@ -1,6 +1,6 @@
 /** Host operators, with the device time that they launched. */
 import { count, duration } from "../core/format.js";
-import { rankSelect, searchBox, select, textBox } from "../ui/controls.js";
+import { rankSelect, searchBox, select, stepBox } from "../ui/controls.js";
 import { panel } from "../ui/parts.js";
 import { pagedTable, paging, quantity } from "../ui/table.js";
 import { ratesPanel } from "./flops.js";
@@ -14,16 +14,19 @@ export function view(scope, run) {
     searchBox(scope, "search", "Filter by name"),
     rankSelect(scope, run.overview.available.operators),
     select(scope, "Kind", "kind", [["", "all"], ...KINDS]),
-    textBox(scope, "Step", "step", "all", 4),
+    stepBox(scope),
   ];
   const rows = scope.live((scope) => operatorTable(scope, run));
-  return [panel("Host operators", controls, rows), ratesPanel(scope, run, "operator")];
+  return [
+    panel("Host operators", controls, rows),
+    ratesPanel(scope, run, run.overview.available.operators, "operator"),
+  ];
 }
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function operatorTable(scope, run) {
   const state = paging(scope, "", "self_ns");
-  const rank = scope.oneOf("rank", run.overview.available.operators);
+  const rank = scope.rank(run.overview.available.operators);
   const filters = { search: scope.text("search"), kind: scope.oneOf("kind", ["", ...KINDS]) || undefined };
   const found = await scope.analyse(run, "operators", { rank, step: scope.number("step"), ...filters, ...state.query });
   return pagedTable(state, found, [

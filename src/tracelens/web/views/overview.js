@@ -1,5 +1,5 @@
 /** A run's findings, then its step times and where the device's time went. */
-import { runLink, setParameters } from "../core/address.js";
+import { drillDown, runLink } from "../core/address.js";
 import { allPages } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, counted, duration, inUnit, plainValue, size, timeUnit, UNKNOWN } from "../core/format.js";
@@ -120,8 +120,11 @@ const phaseTable = ({ by_phase: phases = [] }) =>
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function stepSplit(scope, run) {
   const ranks = run.overview.available.steps;
-  const rank = scope.oneOf("rank", ranks);
-  const { items, total } = await scope.analyse(run, "steps", { rank, limit: 1000 });
+  const rank = scope.number("rank") ?? ranks[0];
+  const hasSteps = ranks.includes(rank);
+  const { items, total } = hasSteps
+    ? await scope.analyse(run, "steps", { rank, limit: 1000 })
+    : { items: [], total: 0 };
   const timed = items.flatMap(({ step, device_time: time }) => (time ? [{ step, time }] : []));
   if (!timed.length && !scope.text("rank")) return null;
   const content = timed.length
@@ -131,7 +134,7 @@ async function stepSplit(scope, run) {
         timed.map(({ time }) => time),
         (step) => openTimeline(run, rank, step),
       )
-    : empty("No device work was recorded in this rank's steps.");
+    : empty(`No steps with device work were recorded for rank ${rank}.`);
   const cut = total > items.length && note(`The first ${count(items.length)} of ${count(total)} steps`);
   return panel("Device time of each step", [cut, rankSelect(scope, ranks)], content);
 }
@@ -144,7 +147,7 @@ async function rankSplit(scope, run) {
   const title = "Device time of each rank";
   if (ranks.length > RANKS_AS_ROWS) {
     const [positions, times] = [ranks.map(({ rank }) => rank), ranks.map(({ time }) => time)];
-    const figure = splitChart("Rank", positions, times, (rank) => setParameters({ rank }));
+    const figure = splitChart("Rank", positions, times, (rank) => drillDown({ rank }));
     return panel(title, note("Drag to zoom; click a rank to see its steps above"), figure);
   }
   /** @type {import("../ui/table.js").Column<(typeof ranks)[0]>[]} */
@@ -170,7 +173,7 @@ async function rankSplit(scope, run) {
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function phases(scope, run) {
-  const rank = scope.oneOf("rank", run.overview.available.phases);
+  const rank = scope.rank(run.overview.available.phases);
   const { items, mean } = await allPages((rows) => scope.analyse(run, "phases", { rank, ...rows }), 5000);
   const parts = /** @type {const} */ ([
     ["interval_ns", "Before the step (mostly input)", 3],

@@ -1,21 +1,19 @@
 /** Each operator's rate against what the device's arithmetic and memory allow. */
+import { inPageTerms } from "../core/boxes.js";
 import { bandwidth, count, duration, flopRate, inputShapes, percent, UNKNOWN } from "../core/format.js";
 import { colour, seriesColour } from "../core/theme.js";
 import { chart, hover } from "../ui/chart.js";
-import { rankSelect, textBox } from "../ui/controls.js";
+import { rankSelect } from "../ui/controls.js";
 import { empty, facts, figures, note, panel } from "../ui/parts.js";
 import { pagedTable, paging, quantity } from "../ui/table.js";
+import { peakBoxes } from "./flops.js";
 
 const POINTS_DRAWN = 500;
 const FAMILIES = ["matmul", "attention", "convolution"];
 
 /** @type {(scope: Scope, run: Run) => Child} */
 export function view(scope, run) {
-  const controls = [
-    rankSelect(scope, run.overview.available.roofline),
-    textBox(scope, "Peak TFLOP/s", "peak", "built in"),
-    textBox(scope, "Peak memory GB/s", "memory_peak", "built in"),
-  ];
+  const controls = [rankSelect(scope, run.overview.available.roofline), peakBoxes(scope)];
   const plot = scope.live((scope) => overview(scope, run));
   const rows = scope.live((scope) => operatorTable(scope, run));
   return [panel("Roofline", controls, plot), panel("Operators against their roof", null, rows)];
@@ -23,7 +21,7 @@ export function view(scope, run) {
 
 /** @type {(scope: Scope, run: Run) => {rank: number, peak_tflops?: number, peak_memory_gb_per_s?: number}} */
 const chosen = (scope, run) => ({
-  rank: scope.oneOf("rank", run.overview.available.roofline),
+  rank: scope.rank(run.overview.available.roofline),
   peak_tflops: scope.number("peak"),
   peak_memory_gb_per_s: scope.number("memory_peak"),
 });
@@ -43,7 +41,7 @@ async function overview(scope, run) {
       found.peak_source ? ["Peak rates from", found.peak_source] : null,
       found.memory_source ? ["Bandwidth from", found.memory_source] : null,
     ]),
-    note(found.assumptions.join(" ")),
+    note(inPageTerms(found.assumptions.join(" "))),
   ];
 }
 

@@ -3,45 +3,9 @@ import { parameter, runLink } from "../core/address.js";
 import { fill, h } from "../core/dom.js";
 import { counted, percent } from "../core/format.js";
 import { empty, link } from "../ui/parts.js";
+import { GROUPS, TABS, tabsOf } from "./tabs.js";
 
 const PROGRESS_MS = 500;
-
-/** @typedef {{view: (scope: Scope, run: Run) => Child | Promise<Child>}} ViewModule */
-/** @type {(run: Run, ...analyses: string[]) => boolean} */
-const has = (run, ...analyses) => analyses.some((name) => name in run.overview.available);
-
-/** @type {[name: string, title: string, load: () => Promise<ViewModule>, isOffered?: (run: Run) => boolean][]} */
-const VIEWS = [
-  ["overview", "Overview", () => import("./overview.js"), () => true],
-  ["hang", "Hang", () => import("./hang.js")],
-  ["timeline", "Timeline", () => import("../timeline/view.js")],
-  ["idle", "Idle time", () => import("./idle.js")],
-  ["attribution", "Attribution", () => import("./attribution.js")],
-  ["kernels", "Kernels", () => import("./kernels.js")],
-  ["operators", "Operators", () => import("./operators.js")],
-  ["flops", "FLOPs", () => import("./flops.js")],
-  ["roofline", "Roofline", () => import("./roofline.js")],
-  ["memory", "Memory", () => import("./memory.js"), (run) => has(run, "memory", "graph-memory")],
-  [
-    "cluster",
-    "Cluster",
-    () => import("./cluster.js"),
-    (run) => has(run, "links", "collectives") || (run.overview.ranks.length > 1 && has(run, "steps")),
-  ],
-  ["strategy", "Parallel strategy", () => import("./strategy.js"), (run) => has(run, "parallel-strategy")],
-  ["input", "Input pipeline", () => import("./input.js"), (run) => has(run, "pipeline")],
-  ["scalars", "Scalars", () => import("./scalars.js")],
-  ["histograms", "Histograms", () => import("./histograms.js")],
-  ["images", "Images", () => import("./images.js")],
-  ["tensors", "Tensors", () => import("./tensors.js")],
-  ["texts", "Text", () => import("./texts.js")],
-  ["charts", "Mint charts", () => import("./mint.js")],
-  ["lineage", "Lineage", () => import("./run_lineage.js")],
-  ["explanations", "Explanations", () => import("./explanations.js")],
-  ["dumps", "Dumps", () => import("./dumps.js")],
-  ["watchpoints", "Watchpoints", () => import("./watchpoints.js")],
-  ["sql", "SQL", () => import("./sql.js"), () => true],
-];
 
 /** @type {(scope: Scope, runId: string, wanted?: string) => Child} */
 export function runPage(scope, runId, wanted) {
@@ -65,25 +29,52 @@ export function runPage(scope, runId, wanted) {
   };
   setTimeout(showProgress, PROGRESS_MS);
   element.style.gap = "0";
+  // Just before a link is followed, copied or opened in a new tab.
+  for (const type of ["pointerdown", "focusin", "click"]) {
+    element.addEventListener(type, ({ target }) => carryRank(runId, target));
+  }
   return element;
+}
+
+/**
+ * A link to another view of the run takes the chosen rank along, unless it names its own.
+ * @type {(runId: string, target: EventTarget | null) => void}
+ */
+function carryRank(runId, target) {
+  const anchor = target instanceof Element && target.closest("a");
+  if (!anchor) return;
+  anchor.dataset.href ??= anchor.getAttribute("href") ?? "";
+  const [path, query] = anchor.dataset.href.split("?");
+  const values = new URLSearchParams(query);
+  if (!`${path}/`.startsWith(`${runLink(runId)}/`) || values.has("rank") || values.has("ranks")) return;
+  // The timeline has a list of ranks, which may be a single one.
+  const rank = /^\d+$/.test(parameter("ranks")) ? parameter("ranks") : parameter("rank");
+  if (rank) values.set("rank", rank);
+  anchor.setAttribute("href", values.size ? `${path}?${values}` : path);
+}
+
+/** @type {(run: Run, offered: import("./tabs.js").Tab[], current: string) => HTMLElement} */
+function tabBar(run, offered, current) {
+  const groups = Object.entries(GROUPS).map(([question, tabs]) => {
+    const links = tabs
+      .filter((tab) => offered.includes(tab))
+      .map(([name, title]) =>
+        h("a", { href: runLink(run.id, name), "aria-current": name === current && "page" }, title),
+      );
+    return links.length > 0 && h("div", { role: "group", "aria-label": question }, h("small", {}, question), links);
+  });
+  return h("nav", { class: "tabs", "aria-label": "Views" }, groups);
 }
 
 /** @type {(scope: Scope, run: Run, asked?: string) => Child} */
 function frame(scope, run, asked) {
-  const offered = VIEWS.filter(([name, , , isOffered]) => (isOffered ? isOffered(run) : has(run, name)));
+  const offered = tabsOf(run);
+  const own = offered.map(([name]) => name).filter((name) => name !== "overview" && name !== "sql");
   // These have next to nothing on their overview.
-  const own = offered.filter(([name]) => name !== "overview" && name !== "sql");
-  const only = own.length === 1 && own.find(([name]) => name === "charts" || name === "explanations");
-  const wanted = asked ?? (only ? only[0] : "overview");
-  const current = VIEWS.find(([name]) => name === wanted);
+  const only = own.length === 1 && ["charts", "explanations"].includes(own[0]) && own[0];
+  const wanted = asked ?? (only || "overview");
+  const current = TABS.find(([name]) => name === wanted);
   document.title = `${current?.[1] ?? "Run"} · ${run.info.name} · TraceLens`;
-  const tabs = offered.map(([name, title]) => {
-    // The chosen rank goes along to the next view.
-    const carryRank = () => tab.setAttribute("href", runLink(run.id, name, { rank: parameter("rank") }));
-    const attributes = { href: runLink(run.id, name), "aria-current": name === wanted && "page" };
-    const tab = h("a", { ...attributes, onfocus: carryRank, onpointerdown: carryRank }, title);
-    return tab;
-  });
   const view = scope.live(async (scope) => {
     // A finding about input leads here also from runs without a recorded pipeline.
     if (current && (offered.includes(current) || wanted === "input")) return (await current[2]()).view(scope, run);
@@ -92,12 +83,6 @@ function frame(scope, run, asked) {
   view.classList.add("view");
   const { formats, ranks } = run.overview;
   const kind = [...formats, ranks.length > 1 && counted(ranks.length, "rank")].filter(Boolean).join(" · ");
-  const bar = h(
-    "div",
-    { class: "run-bar" },
-    h("h1", {}, run.info.name),
-    h("nav", { "aria-label": "Views" }, tabs),
-    h("span", { class: "muted push" }, kind),
-  );
-  return [bar, view];
+  const title = h("div", { class: "row" }, h("h1", {}, run.info.name), h("span", { class: "muted" }, kind));
+  return [h("div", { class: "run-bar" }, title, tabBar(run, offered, wanted)), view];
 }
