@@ -1,6 +1,6 @@
 x-tracelens: &tracelens
-  build: .
   image: tracelens-server:local
+  pull_policy: never
   # MindSpore's files can be read only by their owner: set TRACELENS_USER to that user's uid:gid.
   user: ${TRACELENS_USER:-10001}
   init: true
@@ -12,6 +12,8 @@ x-tracelens: &tracelens
 services:
   tracelens:
     <<: *tracelens
+    # The other services use this image. Builds that give the same tag at once would collide.
+    build: .
     ports:
       - 127.0.0.1:8080:8080
     environment:
@@ -35,7 +37,8 @@ services:
   worker:
     <<: *tracelens
     profiles: [cluster]
-    entrypoint: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --no-dashboard]
+    # By default Dask kills a one-thread worker at the machine's memory divided by its cores, which one load can exceed.
+    entrypoint: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --memory-limit, "0", --no-dashboard]
     command: []
     depends_on: [scheduler]
     deploy:
