@@ -22,13 +22,14 @@ def report(
     threshold: settings.Threshold = None,
     collective: settings.Collective = None,
     peak_tflops: settings.PeakTflops = None,
+    peak_memory_gb_per_s: settings.PeakMemory = None,
     export_raw: settings.ExportRaw = False,
     scheduler: settings.Scheduler = None,
     data_dir: options.DataDir = None,
     workers: options.Workers = None,
     cache_mb: options.CacheMb = DEFAULT_CACHE_MB,
 ) -> None:
-    chosen = settings.settings_from(collective, threshold, peak_tflops, None, export_raw)
+    chosen = settings.settings_from(collective, threshold, peak_tflops, peak_memory_gb_per_s, export_raw)
     with loaded_runs([path], data_dir, workers, cache_mb, chosen, scheduler) as (run,):
         result = run.report(top)
     if result.name == ".":

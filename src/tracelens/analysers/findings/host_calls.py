@@ -35,7 +35,9 @@ def idle_for_host(step: TypicalStep) -> int:
 
 
 def idlest_sample(run: RunData) -> Sample | None:
-    idle = {rank: idle_for_host(step) for rank, step in typical_steps(run).items() if step.idle_ns is not None}
+    timed = {recording.rank for recording in run.recordings if recording.has("kernels")}
+    steps = typical_steps(run).items()
+    idle = {rank: idle_for_host(step) for rank, step in steps if step.idle_ns is not None and rank in timed}
     return sample_of(run, max(idle, key=idle.__getitem__)) if idle else None
 
 

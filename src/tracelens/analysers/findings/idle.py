@@ -59,6 +59,7 @@ _NO_HOST = (
     "The profile does not link the kernels to the CPU. Record with ProfilerActivity.CPU too, and keep the timeline. "
     "The usual causes are slow launches of small kernels, and waiting for input."
 )
+_NOT_EXAMINED = "The findings could not replay these steps. Ask the analysis idle for the causes."
 # Of the rule's threshold: what its largest cause must still gain once more specific advice has been followed.
 _LEAST_OF_THRESHOLD = 1 / 3
 
@@ -193,10 +194,12 @@ def unexplained_idle(run: RunData, threshold: float) -> Iterator[Answer]:
 
 
 def _from_totals(run: RunData, threshold: float) -> Iterator[Answer]:
-    """A summary tells how long the device was idle, but not when."""
+    """How long the device was idle, but not when: from a summary, or for steps that cannot be replayed."""
+    has_launches = any(recording.has("launches") for recording in run.recordings)
 
-    def loss_of(rank: int, step: TypicalStep) -> Loss | None:
-        has_events = any(recording.has("kernels") for recording in run.ranks[rank])
-        return None if has_events else Loss(idle_for_host(step), "the device has nothing to run for {time}.")
+    def loss_of(rank: int, step: TypicalStep) -> Loss:
+        return Loss(idle_for_host(step), "the device has nothing to run for {time}.")
 
+    if has_launches:
+        return worst_of_ranks(run, threshold, loss_of, "unexplained_idle", "idle", _NOT_EXAMINED)
     return worst_of_ranks(run, threshold, loss_of, "unexplained_idle", "steps", _NO_HOST)
