@@ -220,6 +220,31 @@ def test_work_that_is_launched_and_does_not_start_is_not_the_hosts_fault(judged,
     assert (finding.code, finding.estimated_gain_ns) == (code, None)
 
 
+def test_a_loader_without_workers_is_told_to_have_some(judged):
+    def body(job):
+        with job.annotation("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"):
+            with job.frame("data.py(3): resize"):
+                job.wait(1000)
+            job.wait(100)
+        product(job)
+        job.synchronise()
+
+    (finding,) = judged(body)[0].values()
+    assert (finding.code, finding.evidence["frame"]) == ("input_bound", "data.py(3): resize")
+    assert "num_workers" in finding.advice
+
+
+@pytest.mark.parametrize(("call", "codes"), [("cudaStreamBeginCapture", []), ("cudaEventRecord", ["host_bound"])])
+def test_capturing_a_graph_is_no_idle_time_to_mend(judged, call, codes):
+    def body(job):
+        product(job)
+        job.wait(300)
+        job.call(call, 5)
+        job.wait(5000)
+
+    assert list(judged(body)[0]) == codes
+
+
 def test_gpus_that_take_turns_wait_for_each_other(tmp_path, open_run):
     job = Job()
     for turn in range(8):

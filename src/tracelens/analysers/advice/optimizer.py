@@ -12,7 +12,7 @@ from tracelens.model.vocabulary.categories import is_foreach_operator, is_fused_
 from tracelens.model.vocabulary.frames import is_optimizer_step
 
 # The tensors that one fused kernel reads and writes, over those that the separate kernels do.
-FUSED_TRAFFIC = {"Adam": 7 / 18, "AdamW": 7 / 20, "SGD": 5 / 8, "Adagrad": 5 / 11}
+FUSED_TRAFFIC = {"Adam": 7 / 18, "AdamW": 7 / 20, "SGD": 5 / 8}
 _FEWEST_KERNELS_OF_A_LOOP = 20
 # Of the host's time in the optimizer's step, the part that goes with the loop over the tensors.
 _HOST_SHARE_OF_A_LOOP = 0.85

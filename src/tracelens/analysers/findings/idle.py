@@ -33,7 +33,7 @@ _WORDS: dict[IdleKind, tuple[str, str]] = {
     ),
     "operator": (
         "the CPU spends a long time in operators or runtime calls",
-        "If this loads, tunes or captures kernels for the first time, record after a warm-up. Otherwise move those "
+        "If this loads or tunes kernels for the first time, record after a warm-up. Otherwise move those "
         "operators to the device, or out of the step.",
     ),
     "allocation": (
@@ -46,7 +46,8 @@ _WORDS: dict[IdleKind, tuple[str, str]] = {
         "Copy from pinned memory (pin_memory=True) with non_blocking=True, and read results less often.",
     ),
 }
-_PROFILER_OVERHEAD = " Recording stacks slows the CPU too, so confirm this without with_stack."
+_PROFILER_OVERHEAD = " The profiler slows the CPU too, so compare this step time with the job's own."
+_STACK_OVERHEAD = " Recording stacks slows the CPU too, so confirm this without with_stack."
 _NO_LAUNCH = (
     "Look at the longest gaps on the timeline. The work may have been launched before the recording began, or by a "
     "thread or a library that the profiler does not see."
@@ -124,13 +125,13 @@ def _host_advice(idle: _Idle, kind: IdleKind) -> Advice:
     cause, cure = _WORDS[kind]
     place, evidence = idle.place(kind)
     count = int(rows.sum())
+    has_stacks = len(sample.work.host.select(Kind.PYTHON)) > 0
     sentence = f"the device is idle for {{time}} because {cause}{place}."
     if kind == "overhead":
         number = f"{count / sample.steps:,.0f} {in_each(idle.step.period)}"
         sentence += f" The gaps are short: {number}, of {duration(sample.gaps.durations[rows].mean())} on average."
-        if len(sample.work.host.select(Kind.PYTHON)):
-            cure += _PROFILER_OVERHEAD
-    elif not place and not len(sample.work.host.select(Kind.PYTHON)):
+        cure += _STACK_OVERHEAD if has_stacks else _PROFILER_OVERHEAD
+    elif not place and not has_stacks:
         cure = f"Record with with_stack=True to see which function it is. {cure}"
     cause_name = {"overhead": "launch", "operator": "launch"}.get(kind, kind)
     evidence |= {"cause": cause_name, "idle_ns": idle.step.idle_ns, "per_step_count": count / sample.steps}
@@ -188,9 +189,10 @@ def unexplained_idle(run: RunData, threshold: float) -> Iterator[Answer]:
         )
         yield described(run, sample, advice, "unexplained_idle", "idle", idle.ranks)
         return
-    fix = without_gaps(sample.gaps, idle.rows("unexplained"))
-    advice = Advice(time_ns, "the device has nothing to run for {time}.", _NO_HOST, fix)
-    yield from advised(run, sample, advice, "unexplained_idle", "idle", threshold, ranks=idle.ranks)
+    advice = Advice(time_ns, "the device has nothing to run for {time}.", _NO_HOST, Fix())
+    finding = described(run, sample, advice, "unexplained_idle", "idle", idle.ranks)
+    # Without the host there is no cure to replay, but none could gain more than this.
+    yield finding.model_copy(update={"estimated_gain_ns": min(time_ns, idle.step.period.ns), "gain_basis": "totals"})
 
 
 def _from_totals(run: RunData, threshold: float) -> Iterator[Answer]:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tracelens.analysers.advice.sample import sample_of
 from tracelens.analysers.cluster.typical import OFTEN_EMPTY, TypicalStep, typical_steps
+from tracelens.analysers.findings.advised import main_place
 from tracelens.analysers.findings.base import rule
 from tracelens.analysers.findings.device import Loss, worst_of_ranks
 from tracelens.analysers.findings.proposals import Answer, Proposal, Remedy
@@ -14,9 +16,11 @@ from tracelens.analysers.replay import changes
 from tracelens.analysers.replay.cache import joined_replay
 from tracelens.analysers.step_time import recorded_step_times
 from tracelens.model.findings import Evidence, Finding
+from tracelens.model.vocabulary.host import is_loader_without_workers
 from tracelens.store.reader import RunData
 
 _ADVICE = "Give the slowest part of the input pipeline more workers, prefetch more, or cache the decoded data."
+_NO_WORKERS = "This DataLoader has no workers, so the device waits for every batch. Set num_workers, and pin_memory."
 
 
 @rule("input_bound", threshold=0.1)
@@ -35,6 +39,7 @@ def input_bound(run: RunData, threshold: float) -> Iterator[Answer]:
 
     for finding in worst_of_ranks(run, threshold, loss_of, "input_bound", "steps", _ADVICE):
         finding.analysis = "pipeline" if finding.evidence["worst_rank"] in pipelines else finding.analysis
+        _add_place(run, finding)
         is_typical = any((step.input_ns or 0) >= threshold * step.step_ns for step in typical_steps(run).values())
         # A recording without steps may begin with a first batch, which no loader could have had ready.
         is_bounded = recorded_step_times(run) is None
@@ -51,6 +56,18 @@ def input_bound(run: RunData, threshold: float) -> Iterator[Answer]:
             evidence=_evidence(pipelines[starved[0]]),
             analysis="pipeline",
         )
+
+
+def _add_place(run: RunData, finding: Finding) -> None:
+    """A loader without workers runs on the training thread, so the trace shows what it spends its time on."""
+    rank = int(finding.evidence["worst_rank"] or 0)
+    if is_loader_without_workers(typical_steps(run)[rank].input_name or ""):
+        finding.advice = _NO_WORKERS
+    if sample := sample_of(run, rank):
+        gaps = sample.gaps
+        if frame := main_place(gaps.frames, gaps.time_of("input")):
+            finding.message += f" The CPU is then mostly in {frame}."
+            finding.evidence["frame"] = frame
 
 
 def _mean_input_ns(run: RunData) -> dict[int, int]:

@@ -20,6 +20,8 @@ is_input = Names(
     r"^(?i:data_?load(er|ing)?|(load|get|next|fetch|read)_?(batch|data))$",
 )
 
+is_loader_without_workers = Names(r"_SingleProcessDataLoaderIter")
+
 is_launch_call = Names(
     r"^[a-z]+\w*Launch\w*Kernel",  # CUDA, HIP, Level Zero and their kin
     r"^[a-z]+GraphLaunch",
