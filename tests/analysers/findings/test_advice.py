@@ -234,13 +234,12 @@ def test_a_loader_without_workers_is_told_to_have_some(judged):
     assert "num_workers" in finding.advice
 
 
-@pytest.mark.parametrize(("call", "codes"), [("cudaStreamBeginCapture", []), ("cudaEventRecord", ["host_bound"])])
+@pytest.mark.parametrize(("call", "codes"), [("cudaStreamEndCapture", []), ("cudaEventRecord", ["host_bound"])])
 def test_capturing_a_graph_is_no_idle_time_to_mend(judged, call, codes):
     def body(job):
         product(job)
-        job.wait(300)
-        job.call(call, 5)
         job.wait(5000)
+        job.call(call, 5)
 
     assert list(judged(body)[0]) == codes
 

@@ -15,7 +15,7 @@ from tracelens.model.columns import Groups, Ints, Mask, codes, ints
 from tracelens.model.intervals import Union
 from tracelens.model.tables import Kind
 from tracelens.model.vocabulary.host import is_input, is_torch_operator
-from tracelens.model.vocabulary.inference import begins_capture
+from tracelens.model.vocabulary.inference import ends_capture
 from tracelens.model.vocabulary.runtime import is_compilation, is_event_wait_call, is_shape_work
 from tracelens.model.vocabulary.waits import is_garbage_collection
 
@@ -42,7 +42,7 @@ def kinds_of(gaps: Gaps, step_ns: float) -> Labels[IdleKind]:
     is_pause |= durations >= max(_SHORT_PAUSE_NS, step_ns / 2)
     collections = gaps.work.host.select(Kind.PYTHON, Kind.OPERATOR, Kind.ANNOTATION, named=is_garbage_collection)
     is_others = gaps.causes.where("input".__eq__) | mostly_in(gaps, collections)
-    captures = gaps.work.host.select(Kind.RUNTIME, named=begins_capture)
+    captures = gaps.work.host.select(Kind.RUNTIME, named=ends_capture)
     is_others |= gaps.work.host.union(captures).within(gaps.since.instants, gaps.until) > 0
     was_launched = gaps.after_launch["sync"] > gaps.before_launch["sync"]
     layers: list[tuple[IdleKind, Mask]] = [

@@ -61,8 +61,9 @@ def input_bound(run: RunData, threshold: float) -> Iterator[Answer]:
 def _add_place(run: RunData, finding: Finding) -> None:
     """A loader without workers runs on the training thread, so the trace shows what it spends its time on."""
     rank = int(finding.evidence["worst_rank"] or 0)
-    if is_loader_without_workers(typical_steps(run)[rank].input_name or ""):
-        finding.advice = _NO_WORKERS
+    if not is_loader_without_workers(typical_steps(run)[rank].input_name or ""):
+        return
+    finding.advice = _NO_WORKERS
     if sample := sample_of(run, rank):
         gaps = sample.gaps
         if frame := main_place(gaps.frames, gaps.time_of("input")):
