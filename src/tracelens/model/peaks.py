@@ -41,6 +41,8 @@ def _rates(half: float, **others: float) -> Mapping[Precision, float]:
 _A100 = _rates(312, fp32=19.5, tf32=156, int8=624)
 _H100 = _rates(989, fp32=67, tf32=494.5, fp8=1979, int8=1979)
 _H100_PCIE = _rates(756, fp32=51, tf32=378, fp8=1513, int8=1513)
+# HF32 is Ascend's tf32. Its rate is not published for this model, and is taken as twice that of fp32.
+_ASCEND_910B = _rates(313, bf16=294.9, fp32=83, tf32=166, int8=626)
 _V100_SXM = "640 tensor cores x 128 operations x 1,530 MHz; fp32 from " + _SHEETS
 _HALVED = _BOOK + "; 16-bit rates and bandwidth are halved, because a card is two devices"
 
@@ -76,7 +78,7 @@ DEVICES = [
     DevicePeaks("MI325X", r"\bMI325X", _rates(1300), _TITAN, 6000, _AMD),
     DevicePeaks("MI350X", r"\bMI350X", _rates(2309.6, fp32=144.2, fp8=4614, int8=4614), _INDUCTOR, 8000, _INDUCTOR),
     DevicePeaks("MI355X", r"\bMI355X", _rates(2500), _TITAN),
-    DevicePeaks("Ascend 910B", r"Ascend ?910B", _rates(313, bf16=294.9, fp32=83, int8=626), _ASCEND, 1759, _ASCEND),
+    DevicePeaks("Ascend 910B", r"Ascend ?910B", _ASCEND_910B, _ASCEND, 1759, _ASCEND),
 ]
 
 

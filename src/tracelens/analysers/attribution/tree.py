@@ -14,6 +14,7 @@ from tracelens.analysers.device_work.work import NO_DEVICE_WORK
 from tracelens.model.columns import Groups
 from tracelens.model.queries import RankQuery
 from tracelens.model.vocabulary.kernels import kernel_type
+from tracelens.model.vocabulary.short_names import readable
 from tracelens.store.reader import RunData
 
 NodeKind = Literal["all", "phase", "module", "line", "annotation", "operator", "kernel"]
@@ -91,7 +92,7 @@ def _leaves(
 ) -> Iterator[tuple[tuple[Branch, ...], _Sum]]:
     work, stacks = origins.work, origins.stacks(query.by)
     has_phases = query.phases and origins.phases.known.any()
-    kernels = work.names.map(kernel_type)
+    kernels = work.names.map(kernel_type).map(readable)
     groups = Groups.by(origins.phases.codes, stacks.codes, origins.operators.codes, kernels.codes)
     times, counts = groups.sum(work.durations).tolist(), groups.sum(work.counts).tolist()
     is_longest = work.durations == groups.max(work.durations)[groups.of_row]

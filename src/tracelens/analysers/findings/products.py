@@ -33,7 +33,8 @@ from tracelens.model.vocabulary.categories import is_16_bit_product_kernel
 from tracelens.store.reader import RunData
 
 _LARGER_CALLS = "Give each call more work: raise the batch size, or merge small layers that share an input."
-_TF32 = 'torch.set_float32_matmul_precision("high")'
+_TF32 = 'call torch.set_float32_matmul_precision("high") and leave torch.backends.cudnn.allow_tf32 on'
+_HF32 = "set torch_npu.npu.matmul.allow_hf32 = True"
 
 
 @dataclass(frozen=True)
@@ -64,15 +65,16 @@ def fp32_rule(run: RunData, threshold: float) -> Iterator[Answer]:
         return
     sample, rows = found.sample, found.fp32.rows
     has_tf32 = "tf32" in sample.peaks.listed_rates
+    allow = _HF32 if sample.is_ascend else _TF32
     if _has_16_bit_products(sample):
         cure = "The other products run in 16 bits. Look for a .float() or a region without autocast there"
-        cure += f"; if these must stay fp32, call {_TF32}." if has_tf32 else "."
+        cure += f"; if these must stay fp32, {allow}." if has_tf32 else "."
     elif has_tf32:
-        cure = f"Call {_TF32}, and leave torch.backends.cudnn.allow_tf32 on. Autocast to bf16 would gain more."
+        cure = f"If a little less precision will do, {allow}. Autocast to bf16 would gain more."
     else:
         cure = "Run the model under torch.autocast, with a GradScaler if it trains in fp16."
     place, evidence = place_of_kernels(sample, rows)
-    units = "cube units' 16-bit rate" if sample.is_ascend else "device's tensor cores"
+    units = "cube units' faster modes" if sample.is_ascend else "device's tensor cores"
     sentence = f"products in fp32 leave the {units} unused. They take {{time}}{place}."
     advice = Advice(sample.per_step(sample.work.durations[rows]), sentence, cure, found.fp32.fix, evidence)
     yield from advised(run, sample, advice, "fp32_products", _evidence_page(sample), threshold)

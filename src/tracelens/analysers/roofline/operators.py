@@ -19,6 +19,7 @@ from tracelens.analysers.rows import rows_of
 from tracelens.model.queries import Order, Page, PageQuery, RankQuery, SearchText
 from tracelens.model.schemas.cluster import ArithmeticRow
 from tracelens.model.units import share
+from tracelens.model.vocabulary.categories import category_of_kernel
 from tracelens.store.reader import RunData
 
 _WORTH_TELLING = 0.1
@@ -188,10 +189,11 @@ def _item(
 
 
 def _uncounted(run: RunData, rank: int, rows: Sequence[ArithmeticRow]) -> Iterator[str]:
-    arithmetic_ns = sum(
-        int(origins.work.durations[origins.categories.where(FAMILIES.__contains__)].sum())
-        for origins in origins_of(run, rank).values()
-    )
+    arithmetic_ns = 0
+    for origins in origins_of(run, rank).values():
+        # An operator's own changes of layout have no operations to count.
+        converts = origins.work.names.where(lambda name: category_of_kernel(name) == "copy")
+        arithmetic_ns += int(origins.work.durations[origins.categories.where(FAMILIES.__contains__) & ~converts].sum())
     missed_ns = arithmetic_ns - sum(row.time_ns or 0 for row in rows)
     if missed_ns > _WORTH_TELLING * arithmetic_ns and arithmetic_ns:
         yield (

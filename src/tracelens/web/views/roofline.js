@@ -70,15 +70,23 @@ function plotOf(found, points) {
   });
   const intensities = points.map((item) => item.flops_per_byte ?? 1);
   const roofs = found.peaks.map((peak, index) => roofOf(peak, index, found.peak_memory_gb_per_s, intensities));
-  const axis = { type: "log", dtick: 1, exponentformat: "none" };
+  const [xaxis, yaxis] = ["x", "y"].map((key) =>
+    logAxis([...roofs, ...dots].flatMap((trace) => Reflect.get(trace, key))),
+  );
   return chart({
     label: "Rate against arithmetic intensity",
     traces: [...roofs, ...dots.filter((trace) => trace.x.length)],
     x: "FLOP for each byte moved (a dot's area shows its time)",
     y: "TFLOP/s",
     height: 400,
-    layout: { showlegend: true, legend: { orientation: "h", y: 1, yanchor: "bottom" }, xaxis: axis, yaxis: axis },
+    layout: { showlegend: true, legend: { orientation: "h", y: 1, yanchor: "bottom" }, xaxis, yaxis },
   });
+}
+
+/** @type {(values: number[]) => object} Over less than two decades, the ticks at 2 and 5 are labelled too. */
+function logAxis(values) {
+  const isWide = Math.max(...values) > 100 * Math.min(...values);
+  return { type: "log", dtick: isWide ? 1 : "D2", exponentformat: "none", minorloglabels: "complete" };
 }
 
 /** @type {(peak: Api["PeakRate"], index: number, gbPerS: Maybe, intensities: number[]) => object} */
