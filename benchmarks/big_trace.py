@@ -89,11 +89,11 @@ def _ascend(number: int, now: int, length: int, kind: str, size: int) -> list[st
     ]
 
 
-def _steps(dialect: str) -> Iterator[str]:
+def _steps(dialect: str, operators: int) -> Iterator[str]:
     chance, now, number = random.Random(1), 0, 0
     for step in range(10**9):
         began, events = now, []
-        for _ in range(OPERATORS_PER_STEP):
+        for _ in range(operators):
             length = chance.randrange(3000, 60_000)
             write = _kineto if dialect == "kineto" else _ascend
             events += write(number, now + 1000, length, chance.choice(_TYPES), 64 * chance.randrange(1, 17))
@@ -113,7 +113,7 @@ def _steps(dialect: str) -> Iterator[str]:
         yield ",\n".join([mark, *events]) + ",\n"
 
 
-def write_big_trace(path: Path, dialect: str, megabytes: float) -> int:
+def write_big_trace(path: Path, dialect: str, megabytes: float, operators_per_step: int = OPERATORS_PER_STEP) -> int:
     """`dialect` is kineto or ascend. Returns the number of events."""
     names = [
         (1, "process", "Python"),
@@ -132,7 +132,7 @@ def write_big_trace(path: Path, dialect: str, megabytes: float) -> int:
         stream.write(
             '{"schemaVersion": 1, "distributedInfo": {"rank": 0}, "traceEvents": [\n' if dialect == "kineto" else "["
         )
-        for text in _steps(dialect):
+        for text in _steps(dialect, operators_per_step):
             stream.write(text)
             events += text.count("\n")
             if stream.tell() >= megabytes * 1e6:

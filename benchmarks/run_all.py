@@ -9,6 +9,7 @@ SCRIPTS = (
     "service",
     "sql",
     "cluster",
+    "replay",
     "hangs",
     "diagnosis",
     "real_diagnosis",

@@ -64,6 +64,8 @@ def _account(report: Report) -> Section:
         return Section("Summary")
     subject = "A step" if account.per == "step" else "The recording"
     opening = f"{subject} takes {duration(account.step_ns)}. With every finding fixed, it would take "
+    if any(part.basis == "totals" for part in account.parts):
+        opening += "no less than "
     opening += f"{duration(account.needed_ns)}. Time that findings share is counted once."
     times = {part.code + (" (upper bound)" if part.basis == "totals" else ""): part.time_ns for part in account.parts}
     times = {"Needed work": account.needed_ns, **times}

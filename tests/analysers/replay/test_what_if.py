@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from samples.played_jobs import cpu_job, gpu_job, pipeline_job, step_ns, write_job, write_pipeline
-from samples.tables import ask, run_of
+from samples.tables import ask, columns, run_of
 from samples.traces import kernel, launch, span, step, write_trace
 from tracelens.analysers.replay.scales import Scale, parse_scale
 from tracelens.analysers.replay.what_if import what_if
@@ -97,6 +97,31 @@ def test_a_side_stream_that_nobody_waits_for_holds_no_kernel_by_coincidence(tmp_
     run = open_run(write_trace(tmp_path / "trace.json", events))
     assert predicted(run, scale=["side=1.9"]) == 3_100_000
     assert predicted(run, scale=["main=0.1"]) == pytest.approx(1_590_000, abs=5000)
+
+
+def test_a_recorded_wait_between_streams_holds_although_it_had_slack(tmp_path, open_run):
+    waits = {"stream": 7, "wait_on_stream": 9, "wait_on_cuda_event_record_corr_id": 50}
+    events = [step(1, 0, 2100), span("cudaDeviceSynchronize", 50, 2000, "cuda_runtime")]
+    events += [launch(1, 1), kernel("prefetch", 10, 300, stream=9, correlation=1)]
+    events += [span("cudaEventRecord", 3, 1, "cuda_runtime", correlation=50)]
+    events += [launch(5, 2), kernel("later", 310, 300, stream=9, correlation=2)]
+    events += [launch(7, 3), kernel("first", 20, 1000, correlation=3)]
+    events += [kernel("Stream Wait Event", 9, 1, cat="cuda_sync") | {"args": waits}]
+    events += [launch(11, 4), kernel("second", 1020, 1000, correlation=4)]
+    run = open_run(write_trace(tmp_path / "trace.json", events))
+    assert predicted(run, scale=["prefetch=5"]) == 2_590_000
+    assert predicted(run, scale=["later=5"]) == 2_100_000
+
+
+def test_a_collectives_twin_task_does_not_hold_its_stream(tmp_path):
+    rows = [
+        ("mm", 0, 0, 100),
+        ("hcom_allReduce__1_0_1", 1, 100, 50),
+        ("allreduceAicpuKernel", 1, 101, 48),
+        ("add", 0, 150, 10),
+    ]
+    kernels = columns("name kind start_ns duration_ns", *rows) | {"step": [1] * 4, "stream": ["2", None, "5", "2"]}
+    assert ask(what_if, run_of(tmp_path, {0: {"kernels": kernels}}), scale=["hcom*=0"]).predicted_step_ns == 110
 
 
 def test_a_host_that_is_held_by_a_full_launch_queue_speeds_up_with_the_device(tmp_path, open_run):

@@ -13,7 +13,7 @@ from tracelens.analysers.cluster.typical import Period, period_of, typical_steps
 from tracelens.analysers.cluster.view import cluster_ranks
 from tracelens.analysers.findings.base import rule
 from tracelens.analysers.findings.proposals import Proposal, Remedy
-from tracelens.analysers.findings.wording import in_each, of_the_step, period_evidence, severity_of, short_name
+from tracelens.analysers.findings.wording import in_each, of_the_step, period_evidence, severity_of
 from tracelens.analysers.findings.work import Work, as_table, work_of
 from tracelens.analysers.lost_work import cut_off_ranks
 from tracelens.analysers.replay import changes
@@ -22,6 +22,7 @@ from tracelens.analysers.replay.cache import joined_replay
 from tracelens.analysers.replay.replay import Replay
 from tracelens.model.findings import Finding
 from tracelens.model.units import duration, ranks_in_words, share
+from tracelens.model.vocabulary.short_names import short_names
 from tracelens.store.reader import RunData
 
 # A slow rank is behind its peers in this share of the steps.
@@ -29,6 +30,7 @@ _STEP_AFTER_STEP = 0.8
 _SLOWER_RATE = 0.85
 _MOST_NAMED = 20
 _MOST_KERNELS_NAMED = 3
+_NAME_LENGTH = 80
 # A kernel is named if it holds this share of the rank's extra time.
 _WORTH_NAMING = 0.1
 _FEWEST_STEPS_FOR_TURNS = 3
@@ -160,13 +162,14 @@ def _slower_names(run: RunData, straggler: _Straggler) -> list[tuple[str | None,
         replay, changes.as_recorded(replay), changes.computation(replay), straggler.rank, peers
     )
     extras, words = times.own_ns - times.peers_ns, replay.names.words()
-    found = []
-    for column in np.argsort(-extras)[:_MOST_KERNELS_NAMED].tolist():
-        if extras[column] >= _WORTH_NAMING * straggler.extra_ns:
-            name = None if times.names[column] == NONE else words[times.names[column]]
-            comparison = f"{duration(times.own_ns[column])} against {duration(times.peers_ns[column])}"
-            found.append((name, f"{short_name(name) if name else 'code outside any operator'} ({comparison})"))
-    return found
+    columns = np.argsort(-extras)[:_MOST_KERNELS_NAMED]
+    columns = columns[extras[columns] >= _WORTH_NAMING * straggler.extra_ns].tolist()
+    names = [None if times.names[column] == NONE else words[times.names[column]] for column in columns]
+    shown = {None: "code outside any operator", **short_names(filter(None, names), _NAME_LENGTH)}
+    return [
+        (name, f"{shown[name]} ({duration(times.own_ns[column])} against {duration(times.peers_ns[column])})")
+        for name, column in zip(names, columns, strict=True)
+    ]
 
 
 @rule("uneven_work", threshold=0.1)

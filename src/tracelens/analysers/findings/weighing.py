@@ -50,7 +50,7 @@ class Weighing:
             times = {code: round(time_ns * scale) for code, time_ns in times.items()}
         bases = {}
         for finding in sorted(self.findings, key=lambda finding: -(finding.estimated_gain_ns or 0)):
-            times.setdefault(finding.code, finding.estimated_gain_ns or 0)
+            times.setdefault(finding.code, _time_of(finding))
             bases[finding.code] = finding.gain_basis
         parts, left_ns = [], self._period_ns
         for code, time_ns in times.items():
@@ -113,6 +113,14 @@ class Weighing:
         added_ns = min(added_ns, gain_ns) if proposal.is_bounded else added_ns
         self._added_ns[finding.code] = self._added_ns.get(finding.code, 0) + added_ns
         return True
+
+
+def _time_of(finding: Finding) -> int:
+    """Idle time of unknown cause has no gain, but it is no needed work either."""
+    measured = finding.evidence.get("time_ns")
+    if finding.estimated_gain_ns is None and isinstance(measured, int):
+        return measured
+    return finding.estimated_gain_ns or 0
 
 
 def _recurs(replay: Replay, remedy: Remedy, least_ns: float) -> bool:

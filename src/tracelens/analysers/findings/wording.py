@@ -4,10 +4,8 @@ from tracelens.analysers.cluster.typical import Period
 from tracelens.model.findings import Evidence
 from tracelens.model.notices import Severity
 from tracelens.model.units import duration, ranks_in_words, share
-from tracelens.model.vocabulary.kernels import base_name
 
 _WORTH_A_WARNING = 0.1
-_NAME_LENGTH = 80
 
 
 def severity_of(gain_ns: float, step_ns: int) -> Severity:
@@ -28,11 +26,6 @@ def period_evidence(period: Period | None) -> Evidence:
     if period and not period.is_step:
         return {"step_ns": None, "recording_ns": period.ns}
     return {"step_ns": period.ns if period else None}
-
-
-def short_name(kernel: str) -> str:
-    name = base_name(kernel)
-    return name if len(name) <= _NAME_LENGTH else f"{name[: _NAME_LENGTH - 3]}..."
 
 
 def on_ranks(ranks: list[int]) -> str:

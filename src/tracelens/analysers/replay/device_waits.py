@@ -7,6 +7,7 @@ import numpy as np
 from tracelens.analysers.replay.arrays import NONE, Axis, opens_run, previous
 from tracelens.analysers.replay.events import Events, Texts
 from tracelens.analysers.replay.graph import Waits
+from tracelens.analysers.replay.recorded_waits import recorded_waits
 from tracelens.analysers.replay.streams import Streams
 from tracelens.analysers.replay.threads import Threads
 from tracelens.analysers.replay.windows import Window
@@ -34,9 +35,13 @@ def device_waits(windows: Sequence[Window], events: Events, names: Texts, thread
     could_start[launched] = np.maximum(could_start[launched], threads.pieces.end[launch_pieces])
 
     shows_waits = np.array([window.shows_waits for window in windows])[streams.window]
+    is_likely = (events.kind[streams.event] == Kind.COMMUNICATION) | _follows_wait_call(events, names, streams)
+    with_records, recorded, recorded_awaited = recorded_waits(windows, events, streams)
+    np.maximum.at(could_start, recorded, streams.end[recorded_awaited].astype(np.int64))
     may_wait = ~shows_waits | (streams.call == NONE) | (streams.start - could_start > _HELD_NS)
-    may_wait |= (events.kind[streams.event] == Kind.COMMUNICATION) | _follows_wait_call(events, names, streams)
-    tasks, awaited = _on_other_streams(streams, np.flatnonzero(may_wait))
+    may_wait |= is_likely & ~np.isin(streams.window, with_records)
+    guessed, guessed_awaited = _on_other_streams(streams, np.flatnonzero(may_wait))
+    tasks, awaited = np.r_[recorded, guessed], np.r_[recorded_awaited, guessed_awaited]
 
     device_ready = streams.free_since.copy()
     np.maximum.at(device_ready, tasks, streams.end[awaited].astype(np.int64))

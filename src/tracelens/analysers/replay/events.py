@@ -10,6 +10,8 @@ from tracelens.analysers.replay.arrays import NONE, Table
 from tracelens.analysers.replay.windows import Window
 from tracelens.model.columns import UNKNOWN, Column, Ints, Mask, codes, ints, is_any, where_text, whole, words
 from tracelens.model.tables import DEVICE_WORK, HOST_WORK, Kind
+from tracelens.model.vocabulary.kernels import is_collective_twin
+from tracelens.model.vocabulary.places import Lane, thread_of
 from tracelens.model.vocabulary.waits import is_garbage_collection
 
 
@@ -80,7 +82,7 @@ def _from_kernels(window: Window, names: Texts, shapes: Texts) -> Events:
     ends = starts + ints(kernels["duration_ns"])
     steps = window.positions_of(numbers)
     is_between_steps = (numbers == UNKNOWN) & (starts >= window.start_ns) & (starts < window.step_ends[-1])
-    rows = np.flatnonzero((steps != NONE) | is_between_steps)
+    rows = _without_twins(kernels, np.flatnonzero((steps != NONE) | is_between_steps))
     return Events.filled(
         len(rows),
         track=codes(kernels["stream"])[rows],
@@ -117,7 +119,7 @@ def _from_spans(window: Window, names: Texts, shapes: Texts) -> Events:
         instants[on_host] = np.clip(instants[on_host], window.start_ns, window.step_ends[-1])
 
     # Ascend draws one thread on two lanes: the framework's and the runtime's.
-    thread_ids = [tid or "" for tid in window.recording.table("lanes")["tid"].to_pylist()]
+    thread_ids = [thread_of(Lane(**lane)) for lane in window.recording.rows("lanes")]
     thread_of_lane = np.unique(thread_ids, return_inverse=True)[1]
     of_no_host = np.full(len(host), NONE)
     name_codes = names.encoded(spans["name"], rows)
@@ -149,7 +151,7 @@ def _host_rows(window: Window, spans: pa.Table, rows: Ints) -> Ints:
 def _device_rows(window: Window, spans: pa.Table, rows: Ints) -> tuple[Ints, Ints, Ints]:
     """Work that is launched or still runs in the window, with the rows of its call and its operator."""
     starts, kinds = ints(spans["start_ns"]), ints(spans["kind"])
-    work = rows[is_any(kinds[rows], DEVICE_WORK)]
+    work = _without_twins(spans, rows[is_any(kinds[rows], DEVICE_WORK)])
     launches = window.recording.table("launches")
     position = _positions(ints(launches["work"]), work)
     launches = launches.filter(position != NONE)
@@ -157,9 +159,17 @@ def _device_rows(window: Window, spans: pa.Table, rows: Ints) -> tuple[Ints, Int
     calls[position[position != NONE]] = ints(launches["call"], NONE)
     operators[position[position != NONE]] = ints(launches["operator"], NONE)
     is_wanted = np.where(calls == NONE, starts[work], starts[calls]) < window.step_ends[-1]
-    # Copies that nobody launched are parts of other work, such as the steps of an HCCL call.
-    is_wanted &= (calls != NONE) | (kinds[work] != Kind.COPY)
+    # Copies that nobody launched, or that a collective's call did, are parts of other work, such as an HCCL call.
+    is_part = (calls == NONE) | np.isin(calls, calls[kinds[work] == Kind.COMMUNICATION])
+    is_wanted &= ~is_part | (kinds[work] != Kind.COPY)
     return work[is_wanted], calls[is_wanted], operators[is_wanted]
+
+
+def _without_twins(table: pa.Table, rows: Ints) -> Ints:
+    """Ascend lists the task that carries out a collective beside the collective itself."""
+    communicates = ints(table["kind"])[rows] == Kind.COMMUNICATION
+    is_twin = where_text(table["name"].take(rows), is_collective_twin, among=communicates)
+    return rows[~is_twin] if (communicates & ~is_twin).any() else rows
 
 
 def _positions(wanted: Ints, ascending: Ints) -> Ints:

@@ -73,6 +73,8 @@ def _in_calls(rows: Ints, called_at: Ints, threads: Threads, streams: Streams) -
     is_explained[asked[has_run_dry & ended_meanwhile]] = True
     is_unexplained = ~is_explained & (pieces.end - pieces.start >= _PROMPT_NS)
     chosen = has_run_dry | (ended_meanwhile & is_unexplained[asked])
+    # A small copy is staged, and runs after its call has returned.
+    chosen &= streams.start[tasks] < pieces.end[asked]
     return Waits.of(rows[asked[chosen]], streams.piece[tasks[chosen]])
 
 

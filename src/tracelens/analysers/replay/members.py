@@ -16,8 +16,8 @@ from tracelens.model.tables import Kind
 from tracelens.model.vocabulary.collectives import is_host_collective
 from tracelens.model.vocabulary.waits import is_collective_issue
 
-# Two files of one profile round the same instant apart.
-_SAME_INSTANT_NS = 5_000
+# Ascend's timeline and its analysis of collectives begin the same call some microseconds apart.
+_SAME_INSTANT_NS = 100_000
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Which steps are replayed. A window is a stretch of consecutive steps in one recording."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,8 +47,14 @@ class Window:
     @cached_property
     def shows_waits(self) -> bool:
         """Whether the profile records the calls by which a host or a stream waits."""
-        names = words(self.recording.table("spans")["name"]) if self.has_host else []
-        return any(is_blocking_call(name) or is_stream_wait_call(name) for name in names)
+        return self.has_name(is_blocking_call) or self.has_name(is_stream_wait_call)
+
+    def has_name(self, test: Callable[[str], bool]) -> bool:
+        return any(map(test, self._span_names))
+
+    @cached_property
+    def _span_names(self) -> list[str]:
+        return words(self.recording.table("spans")["name"]) if self.has_host else []
 
     def boundaries(self) -> Ints:
         return np.insert(self.step_ends, 0, self.start_ns) - self.zero_ns

@@ -104,6 +104,12 @@ def is_ascend_lane(lane: Lane) -> bool:
     return is_npu_process(lane.process) or _is_only_ascends(lane.process)
 
 
+def thread_of(lane: Lane) -> str:
+    """The system's number of a host thread. Ascend's databases give it only in the lane's name."""
+    match = re.fullmatch(r"Thread (\d+)", lane.thread or "")
+    return match[1] if match else lane.tid or ""
+
+
 def is_step_trace_lane(lane: Lane) -> bool:
     return "Step Trace" in lane.process + lane.thread
 
