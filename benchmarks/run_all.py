@@ -16,6 +16,7 @@ SCRIPTS = (
     "op_summary",
     "scalars",
     "dumps",
+    "model_graph",
     "upload",
 )
 

@@ -18,7 +18,7 @@ import google_crc32c
 import numpy as np
 import pytest
 
-from samples import ascend, gate, training
+from samples import ascend, gate, graphs, training
 from samples.ascend_stand_in import install, raw_folder
 from samples.dumps import TIME
 from samples.traces import span, write_trace
@@ -128,6 +128,8 @@ FILES = {
     "json": (KERNELS.replace("kernel_details.csv", "communication.json"), sparse(2**33, b"{"), "limit of 512 MiB"),
     "text": ("profiler/cpu_op_execute_timestamp_0.txt", sparse(2**33, b"a;b;1,2\n"), "limit of 1024 MiB"),
     "pb": ("profiler/memory_usage_0.pb", sparse(2**33), "limit of 512 MiB"),
+    "graph": ("ms_output.pb", sparse(2**33), "limit of 512 MiB for graphs"),
+    "scopes": ("ms_output.pb", holding(lambda: graphs.operator("a/" * 65 + "Add-op1")), "more than 64 scopes deep"),
     "record": (EVENTS, holding(long_record), '"severity":"warning"'),
     "line": ("a.summary", sparse(2**33, b"1 2 3 4\n" * 2000), "limit of 64 MiB"),
     "picture": ("_explain_1/heat0.png", picture(sparse(2**33)), "limit of 64 MiB"),
@@ -198,6 +200,8 @@ def export(**query):
     return {"method": "POST", "url": "runs/raw/msprof-exports", "params": query}
 
 
+STATES = 3200
+RANGES = [f"UpdateState[{STATES}]_0/#{first + 1}-{first + 100}" for first in range(0, 2000, 100)]
 # The request, and a pattern for its answer. The run `large` holds more than one answer may.
 REQUESTS = {
     "page": (get("runs", limit=1001), "422 .*limit: .* 1000"),
@@ -207,6 +211,8 @@ REQUESTS = {
     "bins": (get("runs/large/histograms", tag="h", bins=1001), "422 .*bins: .* 1000"),
     "counts": (get("runs/large/histograms", tag="h", bins=1000, max_steps=0), "422 .*5,000,000 counts"),
     "points": (get("runs/large/charts", file="a.log", sample=1, max_curves=1000), "422 .*5,000,000 points"),
+    "boxes": (get("runs/large/model-graph", open=[f"UpdateState[{STATES}]_0", *RANGES]), "422 .*limit is 2,000"),
+    "bridged": (get("runs/large/model-graph", simplified=True), "422 .*5,000,000 edges"),
     "labels": (change(labels=dict.fromkeys(range(65), "")), "422 .*labels: .* 64 "),
     "key": (change(labels={"k" * 65: ""}), "422 .*labels.*1,64"),
     "value": (change(labels={"k": "v" * 257}), "422 .*labels.* 256 "),
@@ -237,6 +243,10 @@ ROWS = [
     ("A text file", "text"),
     ("A `.pb` file", "pb"),
     ("A record", "record"),
+    ("A `.pb` file", "graph"),
+    ("Scopes", "scopes"),
+    ("Boxes", "boxes"),
+    ("Edges", "bridged"),
     ("A file", "picture"),
     ("Pixels", "pixels"),
     ("A line", "line"),
@@ -276,6 +286,8 @@ def write_large_run(folder):
     events = [training.event(step, histogram) for step in range(1, 5002)]
     training.write(folder / EVENTS, training.event(0, training.ms_tensor("w", np.zeros(100_001))), *events)
     (folder / "a.log").write_bytes((b"0 " * 999 + b"0\n") * 5001)
+    states = (graphs.operator(f"UpdateState-op{n}", f"UpdateState-op{n - 1}", f"w{n}") for n in range(STATES))
+    graphs.write_model(folder, *states, *(graphs.parameter(f"w{n}") for n in range(STATES)))
 
 
 def with_many_iterations(tools):

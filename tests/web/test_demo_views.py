@@ -154,7 +154,7 @@ def test_scalars_across_runs(visitor, ask):
 
 def test_histograms_images_text_and_mint(visitor, ask):
     page = visitor.open(f"runs/{ADAM}/histograms")
-    assert tabs(page) == ["Overview", "Scalars", "Histograms", "Images", "Tensors", "Lineage", "SQL"]
+    assert tabs(page) == ["Overview", "Scalars", "Histograms", "Images", "Tensors", "Lineage", "Loss landscape", "SQL"]
     counts = ask(f"runs/{ADAM}/histograms", tag="conv1.weight")["steps"][-1]["counts"]
     assert [row[-1] or 0 for row in visitor.traces("Histograms of conv1.weight")[0]["z"]] == counts
 

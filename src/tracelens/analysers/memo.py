@@ -2,13 +2,14 @@
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from tracelens.store.reader import RunData
 
 Answer = TypeVar("Answer")
+Choice = TypeVar("Choice", bound=Hashable)
 
 
 def per_run(function: Callable[[RunData], Answer]) -> Callable[[RunData], Answer]:
@@ -28,19 +29,22 @@ def per_run(function: Callable[[RunData], Answer]) -> Callable[[RunData], Answer
     return remembering
 
 
-def per_rank(function: Callable[[RunData, int], Answer]) -> Callable[[RunData, int], Answer]:
-    """`per_run` for an answer that is as large as a rank's events. Only the last rank asked about is remembered."""
-    remembered: Callable[[RunData], tuple[threading.RLock, dict[int, Answer]]] = per_run(
+def per_choice(function: Callable[[RunData, Choice], Answer]) -> Callable[[RunData, Choice], Answer]:
+    """`per_run` for a large answer that depends on a choice, such as a rank. Only the last one's is remembered."""
+    remembered: Callable[[RunData], tuple[threading.RLock, dict[Choice, Answer]]] = per_run(
         lambda run: (threading.RLock(), {})
     )
 
     @functools.wraps(function)
-    def remembering(run: RunData, rank: int) -> Answer:
+    def remembering(run: RunData, choice: Choice) -> Answer:
         lock, answers = remembered(run)
         with lock:
-            if rank not in answers:
+            if choice not in answers:
                 answers.clear()
-                answers[rank] = function(run, rank)
-            return answers[rank]
+                answers[choice] = function(run, choice)
+            return answers[choice]
 
     return remembering
+
+
+per_rank = per_choice

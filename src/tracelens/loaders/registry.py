@@ -11,6 +11,7 @@ from tracelens.loaders.mindspore.info_loader import MindSporeInfoLoader
 from tracelens.loaders.mindspore.loader import MindSporeProfileLoader
 from tracelens.loaders.nsight.loader import NsightLoader
 from tracelens.loaders.training.explain import ExplainLoader
+from tracelens.loaders.training.graphs import GraphFileLoader
 from tracelens.loaders.training.lineage import LineageLoader
 from tracelens.loaders.training.mindspore import MindSporeSummaryLoader
 from tracelens.loaders.training.mint import MintLoader
@@ -33,6 +34,7 @@ def all_loaders(setup: LoaderSetup) -> list[Loader]:
         LineageLoader(),
         ExplainLoader(),
         MindSporeSummaryLoader(),
+        GraphFileLoader(),
         TensorBoardLoader(),
         MintLoader(),
         MsprobeLoader(),

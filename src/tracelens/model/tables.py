@@ -16,6 +16,7 @@ from tracelens.model.schemas import (
     memory,
     mindinsight,
     mindspore,
+    model_graph,
     profile,
     strategy,
     training,
@@ -50,7 +51,7 @@ HOST_WORK = (Kind.OPERATOR, Kind.ANNOTATION, Kind.RUNTIME)
 
 _COLUMNS = {
     name: columns
-    for area in (profile, memory, cluster, mindspore, strategy, mindinsight, training, dumps, failures)
+    for area in (profile, memory, cluster, mindspore, strategy, mindinsight, training, model_graph, dumps, failures)
     for name, columns in area.COLUMNS.items()
 } | profile.DRAFT_TABLES
 SCHEMAS: dict[str, pa.Schema] = {name: pa.schema(columns) for name, columns in _COLUMNS.items()}

@@ -268,8 +268,7 @@ def test_a_body_is_json_whatever_its_content_type(cluster):
 def test_unsupported_routes_say_so_and_write_nothing(tmp_path, serve):
     ask = serve({"parallel_strategy_0.json": {}})
     assert ask("devices")["device_list"] == ["0"]
-    routes = ["../optimizer/targets/search", "../debugger/sessions"]
-    for route in [*routes, "../datavisual/graphs/nodes", "../datavisual/landscape/intervals"]:
+    for route in ("../debugger/sessions", "../conditionmgr/train-jobs/a/condition-collections"):
         for body in (None, {}):
             response = ask.send(route, body)
             assert (response.status_code, response.json()["error_code"]) == (404, "50545001")

@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 import numpy as np
 import pytest
 
+from samples import graphs
 from samples import training as t
 
 PREFIX = "/v1/mindinsight"
@@ -45,7 +46,7 @@ def root(tmp_path):
         t.ms_tensor("all_nan", np.full((2, 2), math.nan), 10),
         t.ms_tensor("conv", np.ones((1, 1, 2, 2))),
     ]
-    graph = t.record(t.nested(4, t.nested(2, "net")))
+    graph = graphs.graph_event(*graphs.NET)
     t.write(
         t.ms_path(root / "a"),
         graph,

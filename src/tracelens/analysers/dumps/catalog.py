@@ -144,7 +144,9 @@ class Catalog:
     def unlisted_damage(self) -> list[Notice]:
         """The notices about what was lost without leaving a row, and so has no known place in the order."""
         listed = set(self.table["file"].filter(self.is_unreadable).to_pylist())
-        return [notice for notice in self.notices if notice.severity != "info" and notice.file not in listed]
+        damage = [notice for notice in self.notices if notice.severity != "info" and notice.file not in listed]
+        # The graphs that lie in a dump hold none of its tensors.
+        return [notice for notice in damage if not (notice.file or "").endswith(".pb")]
 
     def executions(self, rows: Ints) -> Iterator[list[int]]:
         """The rows, split by execution of an operator."""

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from tracelens.analysers.mindinsight.graphs import graph_tags
+from tracelens.analysers.training.landscapes import landscape_rows
 from tracelens.analysers.training.series import SummaryKind, all_series
-from tracelens.model.schemas.training import MINDSPORE_SUMMARY
 from tracelens.store.reader import RunData
 
 # The name of a summary file holds the second in which its writer started.
@@ -27,12 +28,12 @@ class Plugins(BaseModel):
 def tags_by_plugin(run: RunData) -> Plugins:
     kinds: Sequence[SummaryKind] = ("scalar", "histogram", "image", "tensor")
     tags = {kind: sorted(f"{tag}/{kind}" for tag in all_series(run, kind)) for kind in kinds}
-    graphs = [
-        each.info.source
-        for each in run.recordings
-        if each.info.format == MINDSPORE_SUMMARY and "graph" in each.info.facts
-    ]
-    return Plugins(**tags, graph=graphs, optimized_graph=[f"{name} (optimized)" for name in graphs])
+    return Plugins(
+        **tags,
+        graph=sorted(graph_tags(run, is_optimized=False)),
+        optimized_graph=sorted(graph_tags(run, is_optimized=True)),
+        loss_landscape=sorted(f"{tag}/loss_landscape" for tag in landscape_rows(run)),
+    )
 
 
 def has_whole_summaries(run: RunData) -> bool:

@@ -10,13 +10,25 @@ from starlette.exceptions import HTTPException
 from tracelens.api.mindinsight import ui_config
 from tracelens.api.mindinsight.errors import OLD_DATASET_PREFIX, PREFIX, Code, error_response, http_error_response
 from tracelens.api.mindinsight.profile import cluster, cluster_views, device
-from tracelens.api.mindinsight.training import explainer, jobs, lineage, summaries, tensors
+from tracelens.api.mindinsight.training import (
+    explainer,
+    graphs,
+    jobs,
+    landscapes,
+    lineage,
+    optimizer,
+    summaries,
+    tensors,
+)
 from tracelens.api.prefix import route_path
 
 _ROUTERS = (
     jobs.router,
     summaries.router,
     tensors.router,
+    graphs.router,
+    landscapes.router,
+    optimizer.router,
     lineage.router,
     lineage.searches,
     lineage.old_searches,
@@ -26,7 +38,7 @@ _ROUTERS = (
     cluster_views.router,
     ui_config.router,
 )
-_UNSUPPORTED = re.compile(rf"{PREFIX}/(?:datavisual/(graphs|landscape)|(optimizer|debugger|conditionmgr))(?:/|$)").match
+_UNSUPPORTED = re.compile(rf"{PREFIX}/(debugger|conditionmgr)(?:/|$)").match
 
 
 def add_mindinsight_routes(app: FastAPI) -> None:
@@ -38,7 +50,7 @@ def add_mindinsight_routes(app: FastAPI) -> None:
     async def unrouted(request: Request, error: HTTPException) -> Response:
         path = route_path(request.scope)
         if area := _UNSUPPORTED(path):
-            message = f"MindInsight's {area[area.lastindex or 0]} routes are not supported by TraceLens."
+            message = f"MindInsight's {area[1]} routes are not supported by TraceLens."
             return error_response(Code.NO_ROUTE, message, 404)
         if f"{path}/".startswith((f"{PREFIX}/", f"{OLD_DATASET_PREFIX}/")):
             return http_error_response(error)

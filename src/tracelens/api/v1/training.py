@@ -12,6 +12,7 @@ from tracelens.analysers.training import lineage_search
 from tracelens.analysers.training.explanation_images import ExplanationImageQuery, explanation_image
 from tracelens.analysers.training.explanations import ExplainJobSummary, explanations
 from tracelens.analysers.training.images import ImageQuery, logged_image
+from tracelens.analysers.training.importance import Importances, importances
 from tracelens.analysers.training.lineage_search import (
     LineageFilter,
     LineageQuery,
@@ -179,6 +180,15 @@ async def list_datasets(
     """Each distinct data pipeline and the runs that share it, the most used first."""
     rows, skipped = await all_lineage(service, workspace)
     return await json_answer(lambda: lineage_search.shared_datasets(rows, query, skipped))
+
+
+@router.get("/lineage/importance", operation_id="get_hyperparameter_importance", response_model=Importances)
+async def get_hyperparameter_importance(
+    service: CurrentService, workspace: ScannedWorkspace, query: Annotated[LineageFilter, Query()]
+) -> Response:
+    """For each metric and the loss, how strongly each numeric hyperparameter goes with it over the runs that match."""
+    rows, skipped = await all_lineage(service, workspace)
+    return await json_answer(lambda: importances(rows, query, skipped))
 
 
 @router.get("/explanations", operation_id="list_explain_jobs")

@@ -6,6 +6,7 @@ import msgspec
 
 from tracelens.loaders.mindspore.device import Device
 from tracelens.loaders.mindspore.identity import Count, Info
+from tracelens.loaders.shared.graph_types import OutputType
 from tracelens.model.notices import NoticeLog
 from tracelens.model.schemas.strategy import StrategyConstantRow, StrategyOperatorRow, StrategyStageRow
 from tracelens.readers.files import RunFile
@@ -19,29 +20,6 @@ class _Message(msgspec.Struct, rename="camel"):
     """Protobuf leaves out a field that has its default value, and writes 64-bit numbers as text."""
 
 
-class _Size(_Message):
-    size: int = 0
-
-
-class _Shape(_Message):
-    dim: list[_Size] = []
-
-
-class _Tensor(_Message):
-    elem_type: str = ""
-    shape: _Shape | None = None
-
-
-class _Sequence(_Message):
-    elem_types: "list[_Type]" = []
-
-
-class _Type(_Message):
-    data_type: str = ""
-    tensor_type: _Tensor | None = None
-    sequence_type: _Sequence | None = None
-
-
 class _Value(_Message):
     dtype: str = ""
     str_val: str = ""
@@ -51,7 +29,7 @@ class _Value(_Message):
     float_val: float | None = None
     double_val: float | None = None
     values: "list[_Value]" = []
-    type_val: _Type | None = None
+    type_val: OutputType | None = None
 
 
 class _Attribute(_Message):
@@ -72,7 +50,7 @@ class _Node(_Message):
     instance_name: str = ""
     input: list[_Named] = []
     attribute: list[_Attribute] = []
-    output_type: _Type = msgspec.field(default_factory=_Type)
+    output_type: OutputType = msgspec.field(default_factory=OutputType)
 
 
 class _Graph(_Message):
@@ -140,7 +118,7 @@ def _operator(node: _Node) -> StrategyOperatorRow:
         inputs=[each.name for each in node.input if each.name],
         group=str(attributes["group"]) if "group" in attributes else None,
         attributes=json.dumps(attributes),
-        output_type=_type_name(node.output_type),
+        output_type=node.output_type.name,
         output_shape=json.dumps(_shape(node.output_type)),
     )
 
@@ -162,18 +140,8 @@ def _plain(value: _Value) -> object:
     return by_kind.get(kind, value.dtype)
 
 
-def _type_name(output: _Type) -> str:
-    if output.data_type == "DT_TENSOR" and output.tensor_type:
-        return f"DT_TENSOR[{output.tensor_type.elem_type}]"
-    if output.data_type == "DT_TUPLE" and output.sequence_type:
-        return f"DT_TUPLE{list(map(_type_name, output.sequence_type.elem_types))}"
-    return output.data_type
-
-
-def _shape(output: _Type) -> list[object]:
+def _shape(output: OutputType) -> list[object]:
     """Empty where none is recorded."""
-    if output.tensor_type and output.tensor_type.shape:
-        return [dimension.size for dimension in output.tensor_type.shape.dim]
-    if output.data_type == "DT_TUPLE" and output.sequence_type:
-        return list(filter(None, map(_shape, output.sequence_type.elem_types)))
-    return []
+    if output.tensor_type:
+        return [*output.tensor_type.sizes]
+    return list(filter(None, map(_shape, output.parts))) if output.data_type == "DT_TUPLE" else []

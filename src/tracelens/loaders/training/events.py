@@ -104,6 +104,10 @@ class EventLoader(RecordLoader):
     def payload_of(self, value: Any, index: int) -> Payload:
         """The tensor of a value, or its image with this index."""
 
+    def add_graph(self, payload: bytes, offset: int, rows: Rows) -> None:
+        """Take the graph that lies at this offset of the file. Raises UnreadableError."""
+        rows.file.draft.facts["graph"] = "recorded, not read"
+
     def declares_restart(self, event: Any) -> bool:
         """Whether the event voids what was logged from its step on."""
         return False
@@ -152,7 +156,7 @@ class EventLoader(RecordLoader):
             with rows.reading("A record"):
                 event = self.messages.parse("Event", block.payload(record))
                 if event.HasField("graph"):
-                    rows.file.draft.facts["graph"] = "recorded, not read"
+                    self.add_graph(event.graph, block.offset + int(block.starts[record]), rows)
                 if self.declares_restart(event):
                     restarts.note(record, event.step)
                 step, wall_time = event.step, event.wall_time if event.HasField("wall_time") else math.nan

@@ -1,11 +1,15 @@
-"""The messages in MindSpore's summary files and TensorBoard's event files."""
+"""The messages in MindSpore's summary and graph files, and TensorBoard's event files."""
 
 from tracelens.readers.protobuf import Schema
 
 MINDSPORE_MESSAGES = Schema(
     Event="1 wall_time double, 2 step int64, 3 version bytes, 4 graph bytes, 5 summary Summary, 6 explain Explain",
     Summary="1 value Value*",
-    Value="1 tag bytes, 3 scalar float, 4 image Image, 8 tensor Tensor, 9 histogram Histogram, 10 landscape bytes",
+    Value="1 tag bytes, 3 scalar float, 4 image Image, 8 tensor Tensor, 9 histogram Histogram, 10 landscape Landscape",
+    Landscape="1 grid Points, 2 path Path, 3 method Method, 4 end Points",
+    Path="1 steps int32*, 2 points Points",
+    Points="1 x Tensor, 2 y Tensor, 3 z Tensor",
+    Method="1 decomposition bytes, 2 unit bytes, 3 steps_per_epoch int32",
     Image="1 height int32, 2 width int32, 3 colorspace int32, 4 encoded bytes",
     Histogram="1 buckets Bucket*, 2 nan_count int64, 3 pos_inf_count int64, 4 neg_inf_count int64, 5 max double, "
     "6 min double, 7 sum double, 8 count int64",
@@ -42,6 +46,32 @@ MINDSPORE_MESSAGES = Schema(
     Occlusion="1 label int32, 2 mask bytes, 3 layers Layer*",
     Layer="1 confidence float, 2 boxes int32*",
 )
+# Attributes and types stay bytes until they are needed. A value's fields have MindSpore's names, which are shown.
+_GRAPH = {
+    "Model": "4 graph Graph",
+    "Graph": "1 nodes Node*, 3 parameters Named*, 5 constants Named*, 6 root_name bytes",
+    "Node": "1 inputs Input*, 2 name bytes, 3 type bytes, 4 scope bytes, 5 attributes bytes*, 6 output bytes, "
+    "7 output_index int64, 8 full_name bytes, 9 stack bytes, 10 instance bytes",
+    "Input": "1 name bytes, 2 is_control bool",
+    "Named": "1 name bytes, 2 content bytes",
+    "Value": "1 dtype int32, 2 bool_val bool, 3 int_val int64, 4 uint_val uint64, 5 float_val float, "
+    "6 double_val double, 7 str_val bytes, 8 tensor_val Tensor, 9 graph InnerGraph, 10 bool_vals bool*, "
+    "11 int_vals int64*, 12 uint_vals uint64*, 13 float_vals float*, 14 double_vals double*, 15 str_vals bytes*, "
+    "16 tensor_vals Tensor*, 17 graphs InnerGraph*, 18 values Value*, 19 dict_val Entry*, 20 type_val Type",
+    "InnerGraph": "2 name bytes",
+    "Entry": "1 key bytes, 2 value Value",
+    "Type": "1 data_type int32, 2 tensor_type TensorType, 3 sequence_type Sequence",
+    "TensorType": "1 elem_type int32, 2 shape Shape",
+    "Sequence": "1 elem_types Type*",
+    "Shape": "1 dim Axis*",
+    "Axis": "1 size int64",
+}
+GRAPH_MESSAGES = Schema(
+    **_GRAPH,
+    Tensor="1 dims int64*, 2 data_type int32, 3 float_data float*, 4 int32_data int32*, 5 int64_data int64*, "
+    "6 double_data double*, 7 uint64_data uint64*, 8 raw_data bytes",
+)
+DEBUGGER_GRAPH_MESSAGES = Schema(**_GRAPH, Tensor="4 dims int64*, 5 data_type int32")
 TENSORBOARD_MESSAGES = Schema(
     Event="1 wall_time double, 2 step int64, 3 version bytes, 4 graph bytes, 5 summary Summary, 7 session Session",
     Session="1 status int32",

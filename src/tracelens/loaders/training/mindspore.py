@@ -7,12 +7,15 @@ import numpy as np
 
 from tracelens.loaders.base import Source
 from tracelens.loaders.training.events import EventLoader, Logged, element_count
-from tracelens.loaders.training.messages import MINDSPORE_MESSAGES
-from tracelens.loaders.training.record_files import mindspore_files, one_source_each
+from tracelens.loaders.training.graphs import GraphReader
+from tracelens.loaders.training.messages import GRAPH_MESSAGES, MINDSPORE_MESSAGES
+from tracelens.loaders.training.record_files import Rows, mindspore_files, one_source_each
 from tracelens.model.errors import UnreadableError
 from tracelens.model.payloads import Payload
-from tracelens.model.schemas.training import MINDSPORE_SUMMARY
+from tracelens.model.schemas.training import MINDSPORE_SUMMARY, LandscapeRow
+from tracelens.model.tensors import Tensor
 from tracelens.readers.files import RunFile
+from tracelens.readers.protobuf import text
 
 _NUMPY_TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 _DTYPES = dict(enumerate(_NUMPY_TYPES.split(), 1)) | {43: "complex64", 44: "complex128", 46: "bfloat16", 48: "int4"}
@@ -39,16 +42,25 @@ class MindSporeSummaryLoader(EventLoader):
         elif value.HasField("tensor"):
             _stored_in(value.tensor)
             logged.add_tensor(_DTYPES.get(value.tensor.dtype, f"type{value.tensor.dtype}"), value.tensor.dims)
+        elif value.HasField("landscape"):
+            logged.rows.extend([_landscape(value.landscape, logged.tag)])
         else:
-            logged.skip("loss landscapes" if value.HasField("landscape") else "values of an unknown kind")
+            logged.skip("values of an unknown kind")
+
+    def add_graph(self, payload: bytes, offset: int, rows: Rows) -> None:
+        reader = GraphReader(GRAPH_MESSAGES, rows.file.notices, rows.file.name, offset)
+        rows.extend(reader.rows(GRAPH_MESSAGES.parse("Graph", payload)))
 
     def payload_of(self, value: Any, index: int) -> Payload:
         if value.HasField("image"):
             return bytes(value.image.encoded)
-        tensor = value.tensor
-        if (field := _stored_in(tensor)) == "raw":
-            return np.frombuffer(tensor.raw, _DTYPES[tensor.dtype]).reshape(tuple(tensor.dims))
-        return np.array(getattr(tensor, field), _LISTS[field]).reshape(tuple(tensor.dims))
+        return _elements(value.tensor).reshape(tuple(value.tensor.dims))
+
+
+def _elements(tensor: Any) -> Tensor:
+    if (field := _stored_in(tensor)) == "raw":
+        return np.frombuffer(tensor.raw, _DTYPES[tensor.dtype])
+    return np.array(getattr(tensor, field), _LISTS[field])
 
 
 def _stored_in(tensor: Any) -> str:
@@ -72,3 +84,34 @@ def _add_histogram(histogram: Any, logged: Logged) -> None:
         histogram.sum if histogram.HasField("sum") else None,
         (histogram.nan_count, histogram.pos_inf_count, histogram.neg_inf_count),
     )
+
+
+def _landscape(landscape: Any, tag: str) -> LandscapeRow:
+    x, y, loss = _coordinates(landscape.grid)
+    if not loss or len(loss) != len(x) * len(y) or not np.isfinite(x + y).all():
+        raise UnreadableError("a landscape's losses do not form a grid over its axes")
+    steps = list(landscape.path.steps)
+    path = _coordinates(landscape.path.points) if steps else [[], [], []]
+    if any(len(axis) != len(steps) for axis in path):
+        raise UnreadableError("a landscape's path does not have one point for each of its steps")
+    end = _coordinates(landscape.end)
+    return LandscapeRow(
+        tag=tag,
+        x=x,
+        y=y,
+        loss=loss,
+        path_steps=steps,
+        path_x=path[0],
+        path_y=path[1],
+        path_loss=path[2],
+        end=[axis[0] for axis in end] if all(end) else None,
+        decomposition=text(landscape.method.decomposition),
+        unit=text(landscape.method.unit),
+        steps_per_epoch=landscape.method.steps_per_epoch,
+    )
+
+
+def _coordinates(points: Any) -> list[list[float]]:
+    """Along x, y and z. An axis that was not written is empty."""
+    axes = points.x, points.y, points.z
+    return [_elements(axis).astype(np.float64).tolist() if axis.ByteSize() else [] for axis in axes]

@@ -11,6 +11,7 @@ from typing import Any
 from tracelens.loaders.base import Source
 from tracelens.loaders.training.following import AppendOnlyLoader, FilePass
 from tracelens.model.errors import UnreadableError
+from tracelens.model.rows import Row, columns_of
 from tracelens.readers.files import RunFile, head_of
 from tracelens.readers.records import HEADER_BYTES, Block, RecordReader, payload_length
 
@@ -58,6 +59,11 @@ class Rows:
         columns = self.tables[table]
         for name, cell in cells.items():
             columns[name].append(cell)
+
+    def extend(self, rows: Sequence[Row]) -> None:
+        """Rows of one type."""
+        for name, cells in columns_of(rows).items():
+            self.tables[rows[0].table_name][name] += cells
 
     @contextmanager
     def reading(self, what: str) -> Iterator[None]:

@@ -40,6 +40,26 @@ class LineageRow(Row, kw_only=True):
     json: JsonText
 
 
+class LandscapeRow(Row, kw_only=True):
+    """The loss on a plane through the space of weights. A later row with the same tag replaces an earlier one."""
+
+    table_name = "loss_landscapes"
+
+    tag: str
+    x: Annotated[list[float], _FLOATS]
+    y: Annotated[list[float], _FLOATS]
+    loss: Annotated[list[float], _FLOATS]  # a row for each y, joined
+    # The checkpoints of the training. The landscape around the final one has none.
+    path_steps: Annotated[list[int], _INTS]
+    path_x: Annotated[list[float], _FLOATS]
+    path_y: Annotated[list[float], _FLOATS]
+    path_loss: Annotated[list[float], _FLOATS]
+    end: Annotated[list[float], _FLOATS] | None  # x, y and loss of the last checkpoint
+    decomposition: str
+    unit: str  # epoch or step
+    steps_per_epoch: int
+
+
 class ExplainNameRow(Row, kw_only=True):
     table_name = "explain_names"
 
@@ -109,6 +129,6 @@ COLUMNS: TableColumns = {
     "chart_rows": {"values": _FLOATS},
     **{
         row.table_name: row.columns()
-        for row in (LineageRow, ExplainNameRow, ExplainMapRow, ExplainLayerRow, ExplainScoreRow)
+        for row in (LineageRow, LandscapeRow, ExplainNameRow, ExplainMapRow, ExplainLayerRow, ExplainScoreRow)
     },
 }

@@ -1,5 +1,6 @@
 """Names in MindSpore's compiled graphs: operators' types, and the instance names of those that it inserts."""
 
+import re
 from typing import Literal
 
 from tracelens.model.vocabulary.kernels import is_collective_type
@@ -26,6 +27,15 @@ is_tuple_reader = Names(r"^TupleGetItem$")
 # It only orders side effects, and uses no value.
 is_ordering_type = Names(r"^UpdateState$")
 
+# What the simplified view of a graph leaves out: the backward pass and the optimizer, and operators that it bridges.
+is_training_operator = Names(r"^Gradients", r"optimizer")
+is_optimizer_instance = Names(r"opt")
+is_bridged_type = Names(r"^(Load|TupleGetItem|MakeTuple|UpdateState)$")
+# An operator that writes a summary has its tag in place of a name.
+is_summary_tag = Names(r"(?i:\[:(scalar|image|histogram|tensor|graph)\])$")
+is_dynamic_shape_attribute = Names(r"^(input|output)_is_dynamic_shape$")
+_OPERATOR_NUMBER = re.compile(r"-op[0-9]+$")
+
 # In timelines.
 is_graph_operator = Names(r"-op")
 is_housekeeping_operator = Names(r"AtomicAddrClean|StreamSend|StreamReceive")
@@ -39,3 +49,8 @@ def is_communication_type(operator_type: str) -> bool:
 def purpose_of_instance(instance: str) -> Purpose | None:
     """Why automatic parallelism inserted an operator; None for one of the model's own."""
     return next((purpose for purpose, matches in _PURPOSE_OF_INSTANCE.items() if matches(instance)), None)
+
+
+def without_number(operator: str) -> str:
+    """The scope and the type. Some releases number the operators anew between the graph and its execution."""
+    return _OPERATOR_NUMBER.sub("", operator)

@@ -13,6 +13,7 @@ from tracelens.loaders.dumps.dtypes import DTYPES
 from tracelens.loaders.dumps.layouts import LAYOUTS, to_fractal_z
 from tracelens.model.tensors import Tensor
 from tracelens.tasks.demo.base import DemoRun
+from tracelens.tasks.demo.graphs import Operator, write_graph
 
 _ITERATIONS = 3
 _BAD_ITERATION = 1
@@ -63,7 +64,21 @@ def _operators(iteration: int, scale: float) -> Iterator[tuple[str, Sequence[_Sl
     yield "softmax/RealDiv", [powers, totals], _Slot(powers.host / totals.host)
 
 
+def _write_model_graph(folder: Path) -> None:
+    executed = list(_operators(0, 0.25))
+    names = {id(output): f"Default/{scope}-op{task}" for task, (scope, _, output) in enumerate(executed, 1)}
+    given = [slot for _, inputs, _ in executed for slot in inputs if id(slot) not in names]
+    names.update(zip(map(id, given), ("images", "conv.weight", "head.weight"), strict=True))
+    operators = [
+        Operator(names[id(output)], [names[id(slot)] for slot in inputs], output.host.shape)
+        for _, inputs, output in executed
+    ]
+    parameters = {names[id(slot)]: slot.host.shape for slot in given}
+    write_graph(folder / "rank_0" / "graphs" / "ms_output_trace_code_graph_0.pb", operators, parameters)
+
+
 def _write(folder: Path, *, is_faulty: bool) -> None:
+    _write_model_graph(folder)
     for iteration in range(_ITERATIONS):
         (place := folder / "rank_0" / "Classifier" / "0" / str(iteration)).mkdir(parents=True)
         with np.errstate(all="ignore"):

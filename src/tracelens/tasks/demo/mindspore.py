@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tracelens.loaders.mindspore.memory import MEMORY_MESSAGES
 from tracelens.tasks.demo.base import DemoRun, write_csv, write_json
+from tracelens.tasks.demo.graphs import Operator, write_graph
 
 _STEPS = 30
 _BATCH = 256
@@ -153,6 +154,24 @@ def _write_pipeline(folder: Path, waits: list[int], chance: random.Random) -> No
     write_json(folder / "minddata_cpu_utilization_0.json", cpu)
 
 
+def _write_model_graph(run: Path, nodes: list[_Node]) -> None:
+    count = len(_WIDTHS) - 1
+    gradients, updates = nodes[2 * count : 3 * count][::-1], nodes[3 * count :]
+    activations = ["images", *(node.name for node in nodes[1 : 2 * count : 2])]
+    parameters: dict[str, Sequence[int]] = {"images": (_BATCH, _WIDTHS[0])}
+    inputs = {}
+    for layer in range(count):
+        weight, product, active = f"fc{layer}.weight", nodes[2 * layer], nodes[2 * layer + 1]
+        parameters[weight] = product.inputs[1]
+        later = gradients[layer + 1] if layer + 1 < count else active
+        inputs[product.name] = [activations[layer], weight]
+        inputs[active.name] = [product.name]
+        inputs[gradients[layer].name] = [activations[layer], later.name]
+        inputs[updates[layer].name] = [weight, gradients[layer].name]
+    operators = [Operator(node.name, inputs[node.name], node.output) for node in nodes]
+    write_graph(run / "ms_output.pb", operators, parameters)
+
+
 def write_slow_input(run: Path) -> None:
     folder = run / "profiler"
     folder.mkdir()
@@ -165,6 +184,7 @@ def write_slow_input(run: Path) -> None:
     _write_steps(folder, nodes, waits)
     _write_memory(folder, nodes)
     _write_pipeline(folder, waits, chance)
+    _write_model_graph(run, nodes)
 
 
 RUNS = [DemoRun("synthetic-mindspore-slow-input", "The dataset's map operator starves the card.", write_slow_input)]

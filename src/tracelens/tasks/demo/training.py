@@ -92,6 +92,8 @@ def _write_mindspore(training: _Training, folder: Path) -> None:
         loss[_DIVERGES_AT - 1 :] *= np.exp(np.arange(_STEPS - _DIVERGES_AT + 1) / 200)
         loss[_NAN_AT - 1 :] = np.nan
     events = [{"wall_time": _STARTED, "version": b"MindSpore.Event:1"}, *_mindspore_events(training, loss, random)]
+    if not training.diverges:
+        events.append(_event(0, _landscape(training.floor)))
     _write_records(folder / _mindspore_name("MS"), _MINDSPORE_EVENT, events)
     _write_lineage(training, float(loss[-1]), folder)
 
@@ -118,6 +120,29 @@ def _mindspore_events(training: _Training, loss: Floats, random: np.random.Gener
                 },
                 _image(b"reconstruction", _noisy_shapes(random, min(np.nan_to_num(value, nan=4), 4) / 4)),
             )
+
+
+def _landscape(floor: float) -> Fields:
+    """A curved valley, along which ten epochs descend."""
+
+    def points(x: Floats, y: Floats, *, is_grid: bool = False) -> Fields:
+        across, up = np.meshgrid(x, y) if is_grid else (x, y)
+        loss = floor + 0.5 * across**2 + 3 * (up - 0.3 * across**2) ** 2
+        return {
+            name: {"dims": values.shape, "dtype": _FLOAT32, "floats": values.ravel().tolist()}
+            for name, values in (("x", x), ("y", y), ("z", loss))
+        }
+
+    left = np.append(np.exp(-0.45 * np.arange(9)), 0)
+    x = -1.5 * left
+    y = 0.3 * x**2 + 0.25 * left * (-1) ** np.arange(10)
+    landscape = {
+        "grid": points(np.linspace(-1.8, 0.6, 25), np.linspace(-0.3, 1.1, 25), is_grid=True),
+        "path": {"steps": range(1, 11), "points": points(x, y)},
+        "method": {"decomposition": b"PCA", "unit": b"epoch", "steps_per_epoch": _STEPS // 10},
+        "end": points(x[-1:], y[-1:]),
+    }
+    return {"tag": b"landscape_[1, 10]", "landscape": landscape}
 
 
 def _mindspore_histogram(values: Floats) -> Fields:

@@ -1,11 +1,13 @@
 /** The hyperparameters and metrics of all runs, as parallel coordinates and as a table. */
 import { choose, pageLink, runLink } from "../core/address.js";
+import { ApiError } from "../core/api.js";
 import { finite, plainValue } from "../core/format.js";
 import { colour, seriesLine } from "../core/theme.js";
 import { chart, escaped, hover, shortened } from "../ui/chart.js";
 import { textBox } from "../ui/controls.js";
 import { action, empty, link, note, panel, swatch } from "../ui/parts.js";
 import { pagedTable, paging } from "../ui/table.js";
+import { importance } from "./importance.js";
 
 const MOST_AXES = 12;
 const MOST_LABELS = 8;
@@ -25,8 +27,25 @@ const FIELDS = /** @type {const} */ ([
 /** @param {Scope} scope */
 export function page(scope) {
   const filter = textBox(scope, "Only where", "where", "learning_rate lt 0.01; optimizer eq Adam", 40);
-  return panel("Experiments", filter, scope.live(experiments));
+  return [
+    panel("Experiments", filter, scope.live(experiments)),
+    // A condition that cannot be read is reported once, above.
+    scope.live((scope) => importance(scope, conditions(scope)).catch(unlessInvalid)),
+  ];
 }
+
+/** @param {unknown} error */
+function unlessInvalid(error) {
+  if (error instanceof ApiError && error.code === "invalid_parameter") return null;
+  throw error;
+}
+
+/** @param {Scope} scope */
+const conditions = (scope) =>
+  scope
+    .text("where")
+    .split(";")
+    .map((part) => part.trim());
 
 /** @param {Api["LineageTable"]} found @returns {Field[]} Settings first, results last. */
 function fieldsOf({ metrics, user_defined: own }) {
@@ -41,11 +60,7 @@ function fieldsOf({ metrics, user_defined: own }) {
 /** @param {Scope} scope */
 async function experiments(scope) {
   const state = paging(scope, "", "run", "asc", 100);
-  const where = scope
-    .text("where")
-    .split(";")
-    .map((part) => part.trim());
-  const found = await scope.get("lineage", { where, ...state.query });
+  const found = await scope.get("lineage", { where: conditions(scope), ...state.query });
   if (!found.total) {
     return scope.text("where")
       ? empty(

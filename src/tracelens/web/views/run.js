@@ -71,7 +71,7 @@ function frame(scope, run, asked) {
   const offered = tabsOf(run);
   const own = offered.map(([name]) => name).filter((name) => name !== "overview" && name !== "sql");
   // These have next to nothing on their overview.
-  const only = own.length === 1 && ["charts", "explanations"].includes(own[0]) && own[0];
+  const only = own.length === 1 && ["charts", "explanations", "model-graph"].includes(own[0]) && own[0];
   const wanted = asked ?? (only || "overview");
   const current = TABS.find(([name]) => name === wanted);
   document.title = `${current?.[1] ?? "Run"} · ${run.info.name} · TraceLens`;

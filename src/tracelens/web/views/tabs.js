@@ -49,6 +49,8 @@ export const GROUPS = {
     ["lineage", "Lineage", () => import("./run_lineage.js")],
   ],
   "The model": [
+    ["model-graph", "Model graph", () => import("./model_graph.js")],
+    ["landscapes", "Loss landscape", () => import("./landscapes.js")],
     ["strategy", "Parallel strategy", () => import("./strategy.js"), has("parallel-strategy")],
     ["explanations", "Explanations", () => import("./explanations.js")],
   ],

@@ -21,6 +21,7 @@ from tracelens.api.mindinsight.training.common import ByRun, Paging, Required, b
 from tracelens.model.answers.runs import RunInfo
 from tracelens.model.errors import NotFoundError, StillLoadingError, UnreadableError
 from tracelens.model.schemas.mindspore import MINDSPORE_PROFILER
+from tracelens.model.schemas.model_graph import MINDSPORE_GRAPH
 from tracelens.model.schemas.training import MINDSPORE_EXPLAIN, MINDSPORE_LINEAGE, MINDSPORE_SUMMARY, TENSORBOARD
 from tracelens.workspace import Run, RunData, Workspace
 
@@ -29,6 +30,7 @@ router = mindinsight_router(f"{PREFIX}/datavisual")
 CacheStatus = Literal["NOT_IN_CACHE", "CACHING", "CACHED"]
 _CACHE_STATUS: dict[str, CacheStatus] = {"queued": "NOT_IN_CACHE", "loading": "CACHING"}
 _SUMMARY_FORMATS = (MINDSPORE_SUMMARY, TENSORBOARD)
+_TAGGED_FORMATS = (*_SUMMARY_FORMATS, MINDSPORE_GRAPH)
 _PROFILE_FORMATS = (MINDSPORE_PROFILER, "ascend-framework", "msprof")
 # Past this, the list shows a run that is still loading without its tags, as MindInsight does.
 _LIST_WAITS_S = 30
@@ -132,7 +134,7 @@ def _train_job(run: Run, details: tuple[Plugins, bool]) -> TrainJob:
         is_integrity=details[1],
         summary_files=len(summaries),
         lineage_files=len(lineages),
-        graph_files=0,
+        graph_files=len(file_names(run, MINDSPORE_GRAPH)),
         dump_dir=None,
         plugins=Plugins(**dict(details[0])),
         **_profile_fields(run),
@@ -169,9 +171,7 @@ async def train_jobs(
 ) -> Response:
     """The runs, the most recently written first."""
     total, page = await asyncio.to_thread(_listed, workspace, query)
-    details = await _details_of(
-        service, [run for run, info in page if set(info.formats).intersection(_SUMMARY_FORMATS)]
-    )
+    details = await _details_of(service, [run for run, info in page if set(info.formats).intersection(_TAGGED_FORMATS)])
 
     def answer() -> TrainJobs:
         jobs = [_train_job(run, details.get(run.id, (Plugins(), True))) for run, _ in page]

@@ -119,7 +119,7 @@ class _Row(RunLineage):
     dataset_mark: str
 
 
-async def _found(service: Service, workspace: Workspace, search: Search) -> tuple[int, list[_Row]]:
+async def found_lineage(service: Service, workspace: Workspace, search: Search) -> tuple[int, list[_Row]]:
     lineages, _ = await all_lineage(service, workspace)
     return await asyncio.to_thread(_searched, workspace, lineages, search)
 
@@ -174,7 +174,7 @@ async def search_lineages(
 ) -> Response:
     """The lineage of the runs that match."""
     search = body or LineageSearch()
-    count, rows = await _found(service, workspace, search)
+    count, rows = await found_lineage(service, workspace, search)
     return await json_answer(
         lambda: Lineages(count=count, customized=_customized(rows), object=[_object(row, search) for row in rows]),
         exclude_unset=True,
@@ -212,7 +212,7 @@ async def dataset_graph(named: ByRun) -> Response:
 @searches.post("/models/model_lineage", operation_id="mindinsight_model_lineage", response_model=FlatLineages)
 async def model_lineage(service: CurrentService, workspace: ScannedWorkspace, body: Search | None = None) -> Response:
     """The search of MindInsight 0.1, with flat rows. A metric is named `metric_<name>`."""
-    count, rows = await _found(service, workspace, body or Search())
+    count, rows = await found_lineage(service, workspace, body or Search())
     return await json_answer(lambda: FlatLineages(count=count, object=[FlatLineage(**dict(row)) for row in rows]))
 
 
@@ -220,5 +220,5 @@ async def model_lineage(service: CurrentService, workspace: ScannedWorkspace, bo
 @searches.post("/datasets/dataset_lineage", operation_id="mindinsight_dataset_lineage", response_model=DatasetLineages)
 async def dataset_lineage(service: CurrentService, workspace: ScannedWorkspace, body: Search | None = None) -> Response:
     """The same search, answered with each run's data pipeline."""
-    count, rows = await _found(service, workspace, body or Search())
+    count, rows = await found_lineage(service, workspace, body or Search())
     return await json_answer(lambda: DatasetLineages(count=count, object=[DatasetLineage(**dict(row)) for row in rows]))
