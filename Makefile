@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint lint-web bench constraints
+.PHONY: demo test lint lint-web bench pictures constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/tracelens demo
@@ -26,6 +26,10 @@ node_modules/.package-lock.json: package.json package-lock.json
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/run_all.py
+
+# The pictures in docs/. It needs Chromium on the PATH.
+pictures: $(VENV)/.installed-dev
+	PYTHONPATH=tests $(BIN)/python tests/web/take_pictures.py
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate \

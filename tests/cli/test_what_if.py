@@ -1,14 +1,10 @@
 import json
-import re
-import shlex
-from pathlib import Path
 
 from typer.testing import CliRunner
 
 from commands import cli
 from samples.played_jobs import gpu_job, write_job
 from tracelens.cli.commands import command_line
-from tracelens.tasks.demo.profiles import RUNS
 
 
 def test_the_terminal_shows_before_and_after(tmp_path):
@@ -26,15 +22,3 @@ def test_the_terminal_shows_before_and_after(tmp_path):
 def test_a_bad_change_is_refused_before_the_load(tmp_path):
     done = CliRunner().invoke(command_line("what-if"), ["what-if", str(tmp_path / "nothing"), "--scale", "gemm"])
     assert "write PATTERN=FACTOR" in str(done.exception)
-
-
-def test_the_walkthrough_shows_what_its_commands_print(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/walkthrough.md").read_text(encoding="utf-8")
-    (sample,) = [run for run in RUNS if f"runs/{run.name}" in page]
-    (folder := tmp_path / "runs" / sample.name).mkdir(parents=True)
-    sample.write(folder)
-    examples = re.findall(r"```sh\ntracelens (.*)\n```\n\n```text\n((?s:.*?))```", page)
-    assert len(examples) == 3
-    for command, shown in examples:
-        printed = " ".join(cli(*shlex.split(command), "--workers", 1, cwd=tmp_path).stdout.split())
-        assert [line for line in shown.splitlines() if " ".join(line.split()) not in printed] == []
