@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from commands import serving
+from samples.played_jobs import gpu_job, write_job
 from samples.traces import HOST, ONE_STEP, span, write_trace
 
 GUTTER, TOP, ROW, PADDING = 230, 38, 18, 4
@@ -33,6 +34,11 @@ def server(browser, tmp_path_factory):
     write_trace(folder / "runs/marked/trace.json", [span("whole", 0, 100), *marks])
     ticks = [mark("tick", number) for number in range(3000)]
     write_trace(folder / "runs/ticking/trace.json", [span("whole", 0, 3000), *ticks, mark("rare", 2500.5)])
+    slower = gpu_job(gemm=lambda rank, step: 1000 + 500 * rank + step)
+    write_job(folder / "runs/uneven", slower)
+    write_job(folder / "runs/skewed", slower, offsets=(0, 400_000))
+    adds = [span(name, 10 * number, 5) for number in range(60) for name in ["add" if number % 2 else "add_"]]
+    write_trace(folder / "runs/adds/trace.json", adds)
     with serving(folder / "runs", "--data-dir", folder / "data", "--workers", 1) as client:
         yield client
 
@@ -88,7 +94,7 @@ def test_a_click_shows_a_kernel_with_its_arguments_and_its_launch(visitor, serve
     assert (facts["Duration"], facts["grid"], facts["Operator"]) == ("20.00 µs", "[1,2,3]", "aten::mm")
     assert facts["Launched by"] == "cudaLaunchKernel, 7.00 µs earlier"
 
-    timeline.page.get_by_role("button", name="cudaLaunchKernel").click()
+    timeline.page.get_by_role("button", name="cudaLaunchKernel").first.click()
     expect(timeline.heading).to_have_text("cudaLaunchKernel")
     assert visitor.rows("Details") == [["gemm<float>", "20.00 µs"]]
     timeline.shown()
@@ -203,8 +209,8 @@ def test_a_range_has_totals(visitor):
 
 def test_a_search_goes_through_all_ranks(visitor):
     timeline = Timeline(visitor, "job", 100_000, "&search=RELU")
-    assert [row[1][:6] for row in visitor.rows("Details")] == ["Rank 0", "Rank 0", "Rank 1", "Rank 1"]
-    for position in (1, 2, 3):
+    assert [row[1][:6] for row in visitor.rows("Details")] == ["Rank 0", "Rank 1", "Rank 0", "Rank 1"]
+    for position in (1, 2, 3, 4):
         timeline.page.get_by_label("Next match").click()
         expect(timeline.page.get_by_text(f"{position} of 4")).to_be_visible()
     expect(visitor.panel("Details")).to_contain_text("Rank 1")
@@ -242,3 +248,91 @@ def test_a_deep_lane_is_folded_and_opens_to_its_last_row(visitor):
     visitor.settle()
     timeline.page.mouse.click(x, box["y"] + box["height"] - ROW / 2)
     expect(timeline.heading).to_have_text("level599")
+
+
+def rank_1_heading(server, run):
+    lanes = [lane for lane in server.get(f"api/v1/runs/{run}/timeline/lanes").json()["items"] if lane["spans"]]
+    return 1 + len(lanes), 1 + sum(lane["depth"] for lane in lanes)
+
+
+def test_a_step_or_a_span_is_totalled_on_its_own_rank(visitor, server):
+    timeline = Timeline(visitor, "uneven", 20_000_000, "&kind=compute")
+    timeline.page.mouse.click(*timeline.point(3_000_000, *rank_1_heading(server, "uneven")))
+    expect(timeline.heading).to_contain_text("from")
+    assert visitor.rows("Details")[0][2:5] == ["4", "1.50 ms", "6.00 ms"]
+
+    timeline = Timeline(visitor, "uneven", 20_000_000, "&kind=compute&search=gemm&longest=1")
+    timeline.page.get_by_label("Next match").click()
+    expect(timeline.heading).to_contain_text("gemm")
+    timeline.page.get_by_role("application").press("m")
+    expect(timeline.heading).to_contain_text("from")
+    assert visitor.rows("Details")[0][2:5] == ["1", "1.50 ms", "1.50 ms"]
+
+
+def test_the_longest_match_is_the_longest_of_all_ranks(visitor):
+    Timeline(visitor, "uneven", 20_000_000, "&search=gemm&longest=1")
+    rows = visitor.rows("Details")
+    assert [(row[1][:6], row[3]) for row in (rows[0], rows[16])] == [("Rank 1", "1.50 ms"), ("Rank 0", "1.00 ms")]
+
+
+def test_a_name_leads_to_exactly_the_calls_that_its_row_counts(visitor):
+    page = visitor.open("runs/adds/operators")
+    page.get_by_role("link", name="add", exact=True).click()
+    expect(visitor.panel("Details").locator("h2")).to_have_text("30 matching spans")
+
+    page = visitor.open("runs/uneven/kernels?rank=1&step=2&search=gemm")
+    visitor.panel("Kernels").get_by_role("link").click()
+    expect(visitor.panel("Details").locator("h2")).to_have_text("4 matching spans")
+    assert {row[1][:6] for row in visitor.rows("Details")} == {"Rank 1"}
+
+
+def test_a_search_keeps_its_place(visitor):
+    timeline = Timeline(visitor, "adds", 600_000, "&search=add&matches_page=2")
+    page = timeline.page
+    visitor.panel("Details").locator("tbody button").nth(2).click()
+    expect(page.get_by_text("28 of 60")).to_be_visible()
+    timeline.shown()
+    page.reload()
+    expect(page.get_by_text("28 of 60")).to_be_visible()
+    page.get_by_label("Next match").click()
+    expect(page.get_by_text("29 of 60")).to_be_visible()
+    page.get_by_role("button", name="Back to the matches").click()
+    expect(visitor.panel("Details").locator("tr.marked")).to_contain_text("280 µs")
+
+
+def test_a_selected_span_is_uncovered_after_a_reload(visitor):
+    timeline = Timeline(visitor, "deep", 2_000_000, "&event=0.0.400")
+    expect(timeline.heading).to_have_text("level400")
+    visitor.settle()
+    top, height = timeline.page.get_by_role("application").evaluate("each => [each.scrollTop, each.clientHeight]")
+    assert top < 401 * ROW < top + height
+
+
+def test_ranks_are_drawn_on_aligned_clocks(visitor):
+    def first_starts(query):
+        Timeline(visitor, "skewed", 20_000_000, f"&name=ProfilerStep{query}")
+        return {row[1][:6]: row[2] for row in reversed(visitor.rows("Details"))}
+
+    aligned, recorded = first_starts(""), first_starts("&clock=recorded")
+    assert aligned["Rank 1"] == aligned["Rank 0"]
+    assert recorded["Rank 1"].startswith("400.")
+
+
+def test_a_rank_without_a_timeline_says_so(visitor):
+    expect(visitor.open("runs/job/timeline?rank=7").get_by_text("Rank 7 has no data for this")).to_be_visible()
+
+
+def test_the_critical_path_is_drawn_under_the_slow_ranks_kernels(visitor, server):
+    step = server.get("api/v1/runs/skewed/critical-path?step=2&sort=duration_ns").json()
+    longest = step["segments"][0]
+    assert longest["rank"] == 1
+    middle = longest["start_ns"] + longest["duration_ns"] // 2
+    timeline = Timeline(visitor, "skewed", middle + 3_000_000, "&path=2", middle - 3_000_000)
+    bands, rows = rank_1_heading(server, "skewed")
+
+    def colour_under_first_stream(bands_above, rows_above):
+        x, y = timeline.point(middle, bands_above + 1, rows_above + 1)
+        return timeline.colour_at(x, y + 0.4 * ROW + 3)
+
+    assert colour_under_first_stream(bands, rows) == [213, 94, 0]
+    assert colour_under_first_stream(0, 0) != [213, 94, 0]

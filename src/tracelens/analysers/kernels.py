@@ -9,14 +9,15 @@ from pydantic import BaseModel, Field
 from tracelens.analysers.base import analyser
 from tracelens.analysers.ordering import table_page
 from tracelens.analysers.rows import as_models, gathered, grouped, matching, summed
-from tracelens.model.columns import exact_sum, ints, where_text
+from tracelens.model.columns import Mask, exact_sum, ints, where_text
 from tracelens.model.errors import NotRecordedError
-from tracelens.model.queries import Index, Order, Page, PageQuery, RankQuery, SearchText
+from tracelens.model.queries import Index, Order, Page, PageQuery, Query, RankQuery, SearchText
 from tracelens.model.tables import KindLabel
 from tracelens.store.reader import RunData
 
 _KEYS = {"name": ["name", "kind"], "type": ["type", "kind"], "shape": ["type", "input_shapes", "kind"]}
 _PERCENTILES = (50, 90, 99)
+_NO_SHAPES = "none"
 
 
 class KernelGroup(BaseModel):
@@ -41,12 +42,38 @@ class Kernels(Page[KernelGroup]):
     rank: int
 
 
-class KernelsQuery(PageQuery, RankQuery):
+class KernelFilter(Query):
+    type: SearchText | None = Field(default=None, description="Only kernels of exactly this type.")
+    shapes: SearchText | None = Field(
+        default=None,
+        description=f"Only kernels with exactly these `input_shapes`, or `{_NO_SHAPES}` for those without.",
+    )
+    step: Index | None = None
+
+    @property
+    def narrows(self) -> bool:
+        return (self.type, self.shapes, self.step) != (None, None, None)
+
+    def keeps(self, kernels: pa.Table) -> Mask:
+        is_kept = np.ones(len(kernels), np.bool_)
+        if self.type is not None:
+            is_kept &= where_text(kernels["type"], self.type.__eq__)
+        if self.shapes == _NO_SHAPES:
+            is_kept &= ~where_text(kernels["input_shapes"], bool)
+        elif self.shapes is not None:
+            is_kept &= where_text(kernels["input_shapes"], self.shapes.__eq__)
+        if self.step is not None:
+            is_kept &= ints(kernels["step"]) == self.step
+        return is_kept
+
+
+class KernelsQuery(PageQuery, RankQuery, KernelFilter):
     by: Literal["name", "type", "shape"] = "name"
     search: SearchText | None = Field(default=None, description="A part of the kernel's name, in any case.")
-    type: SearchText | None = Field(default=None, description="Only kernels of exactly this type.")
+    group: SearchText = Field(
+        default="", description="A part of the group's name, in any case. Unlike `search`, it keeps each group whole."
+    )
     kind: Literal["compute", "communication", "copy"] | None = None
-    step: Index | None = None
     sort: Literal["total_ns", "count", "mean_ns", "min_ns", "max_ns", "p50_ns", "p90_ns", "p99_ns", "name"] = "total_ns"
     order: Order = "desc"
 
@@ -58,17 +85,17 @@ def kernels(run: RunData, query: KernelsQuery) -> Kernels:
     rank = run.rank_with("kernel_totals", query.rank, lack)
     recordings = [recording for recording in run.ranks[rank] if recording.has("kernel_totals")]
     has_calls = all(recording.has("kernels") for recording in recordings)
-    if not has_calls and (query.by == "shape" or query.step is not None):
+    if not has_calls and (query.by == "shape" or query.shapes is not None or query.step is not None):
         raise NotRecordedError(f"Rank {rank} has only totals for its kernels, so no shapes or steps.")
     columns = ["name", "type", "kind", "step", "duration_ns", "input_shapes", "memory_bound"] if has_calls else None
     table = gathered(recordings, "kernels" if has_calls else "kernel_totals", columns)
     if query.by == "shape" and table["input_shapes"].null_count == len(table):
         raise NotRecordedError(f"Rank {rank} has no input shapes. Record with record_shapes=True (on Ascend, Level1).")
-    table = matching(table, search=query.search, kind=query.kind, step=query.step)
-    if query.type is not None:
-        table = table.filter(where_text(table["type"], query.type.__eq__))
+    table = matching(table.filter(query.keeps(table)), search=query.search, kind=query.kind)
 
     keys = _KEYS[query.by]
+    if wanted := query.group.casefold():
+        table = table.filter(where_text(table[keys[0]], lambda name: wanted in name.casefold()))
     groups = _spread(table, keys) if has_calls else summed(table, keys, ["count", "total_ns"])
     groups = _with_ratios(groups.rename_columns({keys[0]: "name"}))
     sort = query.sort if query.sort in groups.column_names else "total_ns"

@@ -38,10 +38,10 @@ class OperatorsQuery(PageQuery, RankQuery):
 
 def operator_totals_of(recordings: Sequence[Recording]) -> pa.Table:
     """The marks of all steps share one name, or a long recording's rankings would hold little else."""
-    return renamed(gathered(recordings, "operator_totals"), _shared_name)
+    return renamed(gathered(recordings, "operator_totals"), shared_name)
 
 
-def _shared_name(name: str) -> str:
+def shared_name(name: str) -> str:
     if served_batch(name):
         return without_batch(name)
     return STEP_MARKS if is_step_mark(name) else name

@@ -49,3 +49,13 @@ def test_an_unknown_step_or_rank_is_named(tmp_path, open_run):
         run.analyse("critical-path", step=9)
     with pytest.raises(NotFoundError, match="Rank 4"):
         run.analyse("critical-path", rank=4)
+
+
+def test_the_stretches_tile_the_path_and_join_what_lies_on_one_lane(tmp_path, open_run):
+    run = open_run(write_job(tmp_path, gpu_job(gemm=lambda rank, step: 1000 + 500 * rank)))
+    path = run.analyse("critical-path", step=2, rank=0)
+    assert all(one.start_ns + one.duration_ns == two.start_ns for one, two in pairwise(path.stretches))
+    assert sum(stretch.duration_ns for stretch in path.stretches) == path.length_ns
+    longest = max(path.stretches, key=lambda stretch: stretch.duration_ns)
+    assert longest.rank == 1
+    assert longest.duration_ns == pytest.approx(4 * 1_500_000, abs=20_000)

@@ -13,7 +13,7 @@ from tracelens.analysers.replay.replay import NOTHING_TO_REPLAY, Replay
 from tracelens.analysers.replay.what_if import step_numbered
 from tracelens.analysers.replay.windows import replayable_steps
 from tracelens.analysers.step_time import StepId, recorded_step_times
-from tracelens.model.columns import Groups, Ints
+from tracelens.model.columns import Groups, Ints, codes, ints, words
 from tracelens.model.errors import NotFoundError, NotRecordedError
 from tracelens.model.queries import Index, PageQuery
 from tracelens.store.reader import RunData
@@ -23,6 +23,7 @@ PartLabel = Literal["compute", "communication", "copy", "host", "launch", "wait"
 # A kernel that starts later than this after its launch was held by something that the profile does not show.
 _LONGEST_LAUNCH_NS = 1_000_000
 _MOST_NAMES = 100
+_MOST_STRETCHES = 2000
 
 
 class CriticalPathQuery(PageQuery):
@@ -38,6 +39,16 @@ class Segment(BaseModel):
     name: str | None = Field(description="The kernel or the innermost span. Null for a gap, or for code in no span.")
     kind: PartLabel
     start_ns: int = Field(description="From the run's origin, on the aligned clock: see `offsets`.")
+    duration_ns: int
+
+
+class Stretch(BaseModel):
+    """Segments that follow one another on one lane, with the gaps before them."""
+
+    rank: int
+    recording: int
+    lane: int | None
+    start_ns: int
     duration_ns: int
 
 
@@ -70,6 +81,9 @@ class CriticalPath(BaseModel):
     other_names_ns: int = Field(description="The rest of the path.")
     segments: list[Segment]
     total: int = Field(description="Segments on all pages.")
+    stretches: list[Stretch] = Field(
+        description=f"The whole path in order of time, to draw it; of more than {_MOST_STRETCHES}, the longest."
+    )
     assumptions: list[str]
 
 
@@ -94,10 +108,11 @@ def critical_path(run: RunData, query: CriticalPathQuery) -> CriticalPath:
     durations = np.diff(segments.start, append=end_ns)
     ranks = np.array([window.rank for window in replay.windows])[segments.window]
     name_codes = np.r_[replay.events.name, NONE][segments.event]
-    words: list[str | None] = [*replay.names.words(), None]
+    texts: list[str | None] = [*replay.names.words(), None]
+    lanes = _lanes(replay, segments.event)
 
     names = [
-        NameTotal(name=words[name_codes[row]], kind=_label(segments.part[row]), count=count, total_ns=total)
+        NameTotal(name=texts[name_codes[row]], kind=_label(segments.part[row]), count=count, total_ns=total)
         for row, count, total in _totals(durations, name_codes, segments.part)[:_MOST_NAMES]
     ]
     order = np.arange(len(segments)) if query.sort == "start_ns" else np.argsort(-durations, kind="stable")
@@ -118,8 +133,8 @@ def critical_path(run: RunData, query: CriticalPathQuery) -> CriticalPath:
             Segment(
                 rank=int(ranks[row]),
                 recording=replay.windows[segments.window[row]].number,
-                lane=_lane(replay, int(segments.event[row])),
-                name=words[name_codes[row]],
+                lane=None if lanes[row] == NONE else int(lanes[row]),
+                name=texts[name_codes[row]],
                 kind=_label(segments.part[row]),
                 start_ns=int(segments.start[row]),
                 duration_ns=int(durations[row]),
@@ -127,6 +142,7 @@ def critical_path(run: RunData, query: CriticalPathQuery) -> CriticalPath:
             for row in order[query.rows].tolist()
         ],
         total=len(segments),
+        stretches=_stretches(replay, segments, lanes, end_ns),
         assumptions=replay.assumptions,
     )
 
@@ -180,13 +196,39 @@ def _label(part: int) -> PartLabel:
     return cast("PartLabel", Part(part).name.lower())
 
 
-def _lane(replay: Replay, event: int) -> int | None:
-    if event == NONE:
-        return None
-    window, row = replay.windows[replay.events.window[event]], int(replay.events.row[event])
-    if window.has_host:
-        return int(window.recording.table("spans")["lane"][row].as_py())
-    # A kernel table that was made from a timeline names its streams as the lanes are named.
-    stream = window.recording.table("kernels")["stream"][row].as_py()
-    threads = window.recording.table("lanes")["thread"].to_pylist()
-    return threads.index(stream) if stream in threads else None
+def _lanes(replay: Replay, events: Ints) -> Ints:
+    lanes = np.full(len(events), NONE)
+    windows = np.r_[replay.events.window, NONE][events]
+    for number in np.unique(windows[windows != NONE]).tolist():
+        is_here = windows == number
+        recording, rows = replay.windows[number].recording, replay.events.row[events[is_here]]
+        if replay.windows[number].has_host:
+            lanes[is_here] = ints(recording.table("spans")["lane"])[rows]
+            continue
+        # A kernel table that was made from a timeline names its streams as the lanes are named.
+        threads = recording.table("lanes")["thread"].to_pylist()
+        streams = recording.table("kernels")["stream"]
+        lane_of_stream = [threads.index(stream) if stream in threads else NONE for stream in words(streams)]
+        lanes[is_here] = np.array([*lane_of_stream, NONE])[codes(streams)[rows]]
+    return lanes
+
+
+def _stretches(replay: Replay, segments: _Segments, lanes: Ints, end_ns: int) -> list[Stretch]:
+    lanes = lanes.copy()
+    # A gap has no lane, so it takes that of the work that it comes before.
+    for row in np.flatnonzero(lanes[:-1] == NONE)[::-1].tolist():
+        if segments.window[row] == segments.window[row + 1]:
+            lanes[row] = lanes[row + 1]
+    first = np.flatnonzero(opens_run(lanes) | opens_run(segments.window))
+    durations = np.diff(segments.start[first], append=end_ns)
+    longest = np.sort(np.argsort(-durations, kind="stable")[:_MOST_STRETCHES])
+    return [
+        Stretch(
+            rank=replay.windows[segments.window[row]].rank,
+            recording=replay.windows[segments.window[row]].number,
+            lane=None if lanes[row] == NONE else int(lanes[row]),
+            start_ns=int(segments.start[row]),
+            duration_ns=duration_ns,
+        )
+        for row, duration_ns in zip(first[longest].tolist(), durations[longest].tolist(), strict=True)
+    ]

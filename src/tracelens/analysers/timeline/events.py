@@ -27,6 +27,7 @@ class EventQuery(TimelineQuery):
 
 class Event(BaseModel):
     span: Span
+    depth: int = Field(default=0, description="Its row within the lane, from 0.")
     args: dict[str, JsonValue] = Field(description="As recorded. Integers above 2**53 become strings, to stay exact.")
     launch: Span | None = Field(description="For device work, the host span that launched it.")
     operator: Span | None = Field(description="For device work, the innermost operator around that launch.")
@@ -70,6 +71,7 @@ def timeline_event(run: RunData, query: EventQuery) -> Event:
 
     return Event(
         span=timeline.describe(np.array([query.id]))[0],
+        depth=_depth_of(timeline, query.id),
         args=arguments,
         launch=related(calls),
         operator=related(operators),
@@ -82,10 +84,7 @@ def timeline_event(run: RunData, query: EventQuery) -> Event:
 def timeline_search(run: RunData, query: SearchQuery) -> Page[Span]:
     """The spans whose name holds a text, and that start in a time range."""
     timeline = Timeline.of(run, query)
-    names = whole(timeline.spans["name"])
-    matches = pc.match_substring(names.dictionary, query.search, ignore_case=True).to_numpy(zero_copy_only=False)
-    # The last entry serves the code -1, which is a span without a name.
-    ids = np.flatnonzero(np.append(matches, False)[codes(names)])
+    ids = spans_holding(timeline, query.search)
     if query.kind is not None:
         ids = ids[timeline.column("kind")[ids] == Kind[query.kind.upper()]]
     if query.scope_depth is not None:
@@ -96,6 +95,20 @@ def timeline_search(run: RunData, query: SearchQuery) -> Page[Span]:
     found = pa.table({"id": ids, "key": timeline.column(query.sort)[ids]})
     page = table_page(found, "key", "desc" if query.sort == "duration_ns" else "asc", query.rows)
     return Page[Span](items=timeline.describe(ints(page["id"])), total=len(ids))
+
+
+def spans_holding(timeline: Timeline, text: str) -> Ints:
+    """The ids of the spans whose name holds the text, in any case."""
+    names = whole(timeline.spans["name"])
+    matches = pc.match_substring(names.dictionary, text, ignore_case=True).to_numpy(zero_copy_only=False)
+    # The last entry serves the code -1, which is a span without a name.
+    return np.flatnonzero(np.append(matches, False)[codes(names)])
+
+
+def _depth_of(timeline: Timeline, span_id: int) -> int:
+    rows = timeline.recording.table("lane_rows")
+    first, count = ints(rows["first"]), ints(rows["count"])
+    return int(ints(rows["depth"])[(first <= span_id) & (span_id < first + count)][0])
 
 
 def _exact(value: Any, depth: int) -> Any:

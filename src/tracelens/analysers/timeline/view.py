@@ -17,7 +17,7 @@ from tracelens.model.vocabulary.places import Lane
 from tracelens.store.reader import Recording, RunData
 
 _LEVEL = re.compile(r"[0-9]{1,4}").fullmatch
-_NO_TIMELINE = "timeline. It comes from a Chrome trace, such as trace_view.json or *.pt.trace.json."
+NO_TIMELINE = "timeline. It comes from a Chrome trace, such as trace_view.json or *.pt.trace.json."
 
 
 class TimelineQuery(RankQuery):
@@ -50,7 +50,7 @@ class Timeline:
 
     @classmethod
     def of(cls, run: RunData, query: TimelineQuery) -> "Timeline":
-        rank = run.rank_with("lanes", query.rank, _NO_TIMELINE)
+        rank = run.rank_with("lanes", query.rank, NO_TIMELINE)
         recordings = run.ranks[rank]
         number = query.recording
         if number is None:
@@ -59,7 +59,7 @@ class Timeline:
         if number >= len(recordings):
             raise NotFoundError(f"Rank {rank} has no recording {number}; they count from 0.")
         if not recordings[number].has("lanes"):
-            raise NotRecordedError(f"Recording {number} of rank {rank} has no {_NO_TIMELINE}")
+            raise NotRecordedError(f"Recording {number} of rank {rank} has no {NO_TIMELINE}")
         return cls(recordings[number], number, run.origin_ns)
 
     @property

@@ -14,7 +14,7 @@ const KINDS = {
   derived: [215, 12, 8],
   other: [215, 10, 0],
 };
-export const KIND_NAMES = Object.keys(KINDS);
+export const KIND_NAMES = /** @type {Api["Span"]["kind"][]} */ (Object.keys(KINDS));
 
 /** @param {string} name */
 function shadeOf(name) {

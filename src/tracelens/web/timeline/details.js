@@ -1,5 +1,4 @@
 /** The pane below the timeline: a span, a range's totals or instants, the matches of a search, or the keys. */
-import { choose } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { count, counted, duration, instant, percent } from "../core/format.js";
 import { select } from "../ui/controls.js";
@@ -9,7 +8,7 @@ import { pagedTable, paging, quantity, table } from "../ui/table.js";
 import { KIND_NAMES, palette } from "./colours.js";
 import { instantList } from "./instants.js";
 import { parseRange } from "./scene.js";
-import { searchResults } from "./search.js";
+import { findAllNamed, isSearching, searchResults } from "./search.js";
 import { kernelStack } from "./stack.js";
 
 const LAUNCHED_SHOWN = 100;
@@ -21,7 +20,6 @@ const LAUNCHED_SHOWN = 100;
 export function details(scope, scene) {
   const [, key, id] = /^(\d+\.\d+)\.(\d+)$/.exec(scope.text("event")) ?? [];
   const track = scene.tracks.find((each) => each.key === key);
-  const search = scope.text("search");
   scene.matches = [];
   scene.changed();
   if (track) return spanDetails(scope, scene, track, Number(id));
@@ -31,7 +29,7 @@ export function details(scope, scene) {
     const tracks = scene.tracks.filter((each) => each.instants);
     return tracks.length ? instantList(scope, tracks, instants) : empty("These ranks recorded no instants.");
   }
-  return search ? searchResults(scope, scene) : help();
+  return scope.text("search") || scope.text("name") ? searchResults(scope, scene) : help();
 }
 
 /** @type {(scope: Scope, scene: Scene, track: Track, id: number) => Promise<Child>} */
@@ -39,6 +37,7 @@ async function spanDetails(scope, scene, track, id) {
   const event = await scope.analyse(track.run, "timeline/event", { ...track.address, id });
   const { span, launch, operator, launched, launched_count: launches } = event;
   scene.selection = { track, event };
+  scene.uncoverSelection();
   scene.changed();
   /** @param {Api["Span"]} other */
   const jump = (other) => action(other.name, () => scene.reveal(track, other));
@@ -57,7 +56,7 @@ async function spanDetails(scope, scene, track, id) {
     { title: "Duration", cell: (kernel) => duration(kernel.duration_ns) },
   ]);
   const findAll = () => {
-    choose({ search: span.name.slice(0, 1000) });
+    findAllNamed(span.name);
     scene.selectRange(null);
   };
   return [
@@ -66,6 +65,7 @@ async function spanDetails(scope, scene, track, id) {
       badge(span.kind),
       action("Zoom to it", () => scene.fit(scene.rangeOf(track, span))),
       action("Find all of this name", findAll),
+      isSearching() && action("Back to the matches", () => scene.selectRange(null)),
     ),
     columns(
       about,
@@ -83,7 +83,7 @@ function rangeDetails(scope, scene, range) {
   const totals = scope.live(async (scope) => {
     const track = tracks.find(({ key }) => key === scope.text("track")) ?? tracks[0];
     const state = paging(scope, "totals_", "total_ns");
-    const kind = /** @type {Api["Span"]["kind"]} */ (scope.oneOf("kind", ["", ...KIND_NAMES]));
+    const kind = scope.oneOf("kind", /** @type {const} */ (["", ...KIND_NAMES])) || undefined;
     const within = { start_ns: range.start + track.shift, end_ns: range.end + track.shift };
     const found = await scope.analyse(track.run, "timeline/totals", {
       ...track.address,
@@ -114,7 +114,7 @@ function rangeDetails(scope, scene, range) {
   return [
     row(
       h("h2", {}, `${duration(length)} from ${instant(range.start, length / 1000)}`),
-      tracks.length > 1 && select(scope, "Totals of", "track", names),
+      tracks.length > 1 ? select(scope, "Totals of", "track", names) : note(tracks[0].title),
       select(scope, "Kind", "kind", [["", "all"], ...KIND_NAMES]),
       action("Zoom to it", () => scene.fit(range)),
     ),

@@ -66,8 +66,8 @@ function toggleSelectedLane(scene) {
 const COMMANDS = {
   0: (scene) => scene.showAll(),
   f: (scene) => scene.fit(chosenRange(scene) ?? scene.bounds),
-  m: (scene) => scene.selectRange(chosenRange(scene) ?? scene.shown),
-  i: (scene) => scene.selectInstants(chosenRange(scene) ?? scene.shown),
+  m: (scene) => scene.selectRange(chosenRange(scene) ?? scene.shown, scene.selection?.track),
+  i: (scene) => scene.selectInstants(chosenRange(scene) ?? scene.shown, scene.selection?.track),
   e: toggleSelectedLane,
   escape: (scene) => scene.selectRange(null),
 };

@@ -49,9 +49,10 @@ function cursorAt(scene, x, y) {
 /** @type {(scene: Scene, x: number, y: number) => void} */
 function click(scene, x, y) {
   const [band, block, near] = [scene.bandAt(y), scene.blockAt(x, y), scene.instantsAt(x, y)];
+  const step = scene.stepAt(x, y);
   if (block) scene.select(block.band.track, block.row.id[block.index]);
   else if (near) scene.selectInstants(near.range, near.track);
-  else if (x >= GUTTER) scene.selectRange(scene.stepAt(x, y) ?? null);
+  else if (x >= GUTTER) scene.selectRange(step ?? null, step?.track);
   else if (band?.fold) scene.toggle(band);
 }
 
@@ -123,7 +124,7 @@ export function listenToMouse(signal, scene, canvas) {
   });
 
   canvas.addEventListener("pointerup", (event) => {
-    if (drag?.hasMoved && drag.mode === "range") scene.selectRange(scene.range);
+    if (drag?.hasMoved && drag.mode === "range") scene.selectRange(scene.range, scene.bandAt(drag.y)?.track);
     else if (drag && !drag.hasMoved && drag.mode !== "map") click(scene, event.offsetX, event.offsetY);
     drag = null;
   });

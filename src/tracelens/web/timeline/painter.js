@@ -41,6 +41,7 @@ export class Painter {
       else if (band.counter) this.counter(band, band.counter);
       else this.steps(band);
     }
+    this.path();
     this.selection();
     this.range(TOP, scene.height);
     this.box("surface", 0, 0, GUTTER, scene.height);
@@ -172,7 +173,7 @@ export class Painter {
    */
   row(row, shift, y, from, to) {
     if (!row || to <= from) return;
-    const search = parameter("search").toLowerCase();
+    const search = (parameter("search") || parameter("name")).toLowerCase();
     for (let index = 0; index < row.id.length && row.start_ns[index] <= to; index++) {
       const [start, length] = [row.start_ns[index], row.duration_ns[index]];
       if (start + length < from) continue;
@@ -248,6 +249,26 @@ export class Painter {
     if (!place || place.width < 0) return;
     Object.assign(this.pen, { strokeStyle: this.colours[shade], lineWidth: weight });
     this.pen.strokeRect(place.left, place.y, Math.max(place.width, 1), ROW - 1);
+  }
+
+  /** A line under each stretch of the critical path, which goes up or down where the path changes lanes. */
+  path() {
+    const { scene, pen } = this;
+    const line = new Path2D();
+    let before = null;
+    for (const { track, lane, start, end } of scene.path) {
+      const heading = scene.bands.find(({ key }) => key === track.key);
+      const band = (lane != null && scene.bandOf(track, lane)) || heading;
+      const [left, width] = this.extent(start, end);
+      if (!band || width < 0) continue;
+      const y = scene.yOf(band, band.rows) + 1;
+      if (before != null && Math.abs(left - before) < 1) line.lineTo(left, y);
+      else line.moveTo(left, y);
+      line.lineTo(left + width, y);
+      before = left + width;
+    }
+    Object.assign(pen, { strokeStyle: this.colours.mark, lineWidth: 3, lineJoin: "round" });
+    pen.stroke(line);
   }
 
   selection() {

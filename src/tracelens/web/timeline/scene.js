@@ -44,6 +44,8 @@ export class Scene {
   range = null;
   /** @type {{track: Track, span: Api["Span"]}[]} Those that are listed. They are outlined, however small. */
   matches = [];
+  /** @type {(Range & {track: Track, lane: Maybe})[]} The critical path, in order of time. */
+  path = [];
   /** @type {Block | null} */
   hovered = null;
   /** @type {number | null} */
@@ -53,9 +55,10 @@ export class Scene {
   /** @type {(top: number) => void} */
   scrollTo = () => {};
 
-  /** @param {Track[]} tracks */
-  constructor(tracks) {
+  /** @param {Track[]} tracks @param {import("./clocks.js").Clock} clock */
+  constructor(tracks, clock) {
     this.tracks = tracks;
+    this.clock = clock;
     const edges = tracks.flatMap((track) =>
       [track, track.instants?.extent ?? track].flatMap(({ start, end }) => [start - track.shift, end - track.shift]),
     );
@@ -154,14 +157,14 @@ export class Scene {
     this.changed();
   }
 
-  /** @param {Range | null} range */
-  selectRange(range) {
+  /** @param {Range | null} range @param {Track} [track] Whose totals to show. Without one, the choice stays. */
+  selectRange(range, track) {
     const start = Math.floor(Math.max(range?.start ?? Infinity, this.recorded.start));
     const end = Math.ceil(Math.min(range?.end ?? -Infinity, this.recorded.end));
     this.range = end > start ? { start, end } : null;
     this.selection = null;
     const text = this.range && `${this.range.start}_${this.range.end}`;
-    setParameters({ event: null, instants: null, range: text, totals_page: null });
+    setParameters({ event: null, instants: null, range: text, totals_page: null, ...(track && { track: track.key }) });
     this.changed();
   }
 
@@ -180,13 +183,17 @@ export class Scene {
     if (this.xOf(end) - this.xOf(start) < HIT_PIXELS) this.fit({ start, end }, 10);
     else if (end < this.shown.start || start > this.shown.end) this.pan(this.xOf(start) - GUTTER - this.pixels / 3);
     this.select(track, span.id);
+  }
+
+  /** Unfold whatever hides the selected span, and scroll to it. */
+  uncoverSelection() {
+    if (!this.selection) return;
+    const { track, event } = this.selection;
     const heading = this.bands.find((band) => band.key === track.key);
     if (heading?.fold === "shut") this.toggle(heading);
-    const band = this.bandOf(track, span.lane);
-    if (!band) return;
-    const depth = track.rowOf(span)?.depth;
-    if (band.fold === "shut" && (depth ?? Infinity) >= band.rows) this.toggle(band);
-    this.scrollToRow(band, depth);
+    const band = this.bandOf(track, event.span.lane);
+    if (band?.fold === "shut" && event.depth >= band.rows) this.toggle(band);
+    this.scrollToSelection();
   }
 
   /** @param {Band} band @param {number} [depth] */
@@ -199,7 +206,7 @@ export class Scene {
     if (!this.selection) return;
     const { track, event } = this.selection;
     const band = this.bandOf(track, event.span.lane);
-    if (band) this.scrollToRow(band, Math.min(track.rowOf(event.span)?.depth ?? 0, band.rows - 1));
+    if (band) this.scrollToRow(band, Math.min(event.depth, band.rows - 1));
   }
 
   /** @param {Track} track @param {number} lane */
@@ -280,7 +287,7 @@ export class Scene {
     if (!band || !isHeading(band) || x < GUTTER) return undefined;
     const time = this.timeAt(x);
     return band.track.steps
-      .map((step) => ({ step, ...this.rangeOf(band.track, step) }))
+      .map((step) => ({ step, track: band.track, ...this.rangeOf(band.track, step) }))
       .find(({ start, end }) => start <= time && time <= end);
   }
 }

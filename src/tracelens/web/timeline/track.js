@@ -22,8 +22,10 @@ function nameOf({ process, thread, pid, tid }) {
 }
 
 export class Track {
-  /** Subtracted from this recording's times, when the starts of all are aligned. */
+  /** Subtracted from this recording's times, to put them on the chosen clock. */
   shift = 0;
+  /** How far its host's clock is ahead of the first rank's. */
+  offset = 0;
   /** @type {Api["Lane"][]} Those that have spans, in the order in which they are drawn. */
   lanes = [];
   /** @type {Map<number, string>} Of all lanes, since one may have only instants. */

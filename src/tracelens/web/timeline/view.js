@@ -1,12 +1,15 @@
 /** The timeline. It asks the server only for what is on screen, so the size of a trace does not matter. */
-import { numberParameter, parameter } from "../core/address.js";
+import { numberParameter } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { rankRanges } from "../core/format.js";
-import { field, select, textBox } from "../ui/controls.js";
+import { rankList } from "../core/reading.js";
+import { field, textBox } from "../ui/controls.js";
 import { empty, note, row } from "../ui/parts.js";
+import { putOnClock } from "./clocks.js";
 import { details } from "./details.js";
 import { listenToKeys } from "./keyboard.js";
 import { listenToMouse } from "./mouse.js";
+import { chosenPath, pathSelect, showPath } from "./path.js";
 import { Scene } from "./scene.js";
 import { searchControls } from "./search.js";
 import { surface } from "./surface.js";
@@ -14,16 +17,6 @@ import { tracksOf } from "./track.js";
 
 const RANKS_AT_FIRST = 4;
 const MOST_RANKS = 64;
-const CLOCKS = /** @type {const} */ ([
-  ["recorded", "as recorded"],
-  ["aligned", "aligned"],
-]);
-
-/** Whether, on one clock, the recordings would be slivers with nothing between them. @param {import("./track.js").Track[]} tracks */
-function areFarApart(tracks) {
-  const whole = Math.max(...tracks.map(({ end }) => end)) - Math.min(...tracks.map(({ start }) => start));
-  return tracks.reduce((sum, { start, end }) => sum + end - start, 0) < whole / 20;
-}
 
 /** @type {(text: string, ranks: number[]) => number[]} Those of `ranks` that a text such as `0-3, 8` names. */
 function ranksIn(text, ranks) {
@@ -34,28 +27,24 @@ function ranksIn(text, ranks) {
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 export async function view(scope, run) {
   const available = run.overview.available.timeline;
-  const usual = ranksIn(parameter("rank"), available).concat(
-    parameter("rank") ? [] : available.slice(0, RANKS_AT_FIRST),
-  );
-  const fallback = usual.length ? usual : available.slice(0, 1);
-  const ranks = scope.text("ranks") ? ranksIn(scope.text("ranks"), available) : fallback;
+  const named = scope.text("ranks");
+  const usual = !named && scope.text("rank") ? [scope.rank(available)] : available.slice(0, RANKS_AT_FIRST);
+  const ranks = named ? ranksIn(named, available) : usual;
   const rankBox = [
-    textBox(scope, "Ranks", "ranks", rankRanges(fallback)),
+    textBox(scope, "Ranks", "ranks", rankRanges(usual), 8, { read: rankList }),
     note(ranks.length > MOST_RANKS ? `the first ${MOST_RANKS} are shown` : `of ${rankRanges(available)}`),
   ];
   if (!ranks.length) return [row(rankBox), empty("None of these ranks has a timeline. Write ranks as in 0-3, 8.")];
   const tracks = (await Promise.all(ranks.slice(0, MOST_RANKS).map((rank) => tracksOf(scope, run, rank)))).flat();
-  const clocks = areFarApart(tracks) ? CLOCKS.toReversed() : CLOCKS;
-  if (
-    scope.oneOf(
-      "clock",
-      clocks.map(([name]) => name),
-    ) === "aligned"
-  )
-    for (const track of tracks) track.shift = track.start;
+  const [{ clock, control: clockSelect }, { path, problem: noPath }] = await Promise.all([
+    putOnClock(scope, run, tracks),
+    chosenPath(scope, run),
+  ]);
 
-  const scene = new Scene(tracks);
+  const scene = new Scene(tracks, clock);
   showStep(scene, numberParameter("step"));
+  const legend = path ? showPath(scene, path) : noPath;
+  const steps = [...new Set(tracks.flatMap((track) => track.steps.map(({ step }) => step)))];
   const { element, canvas, problem } = surface(scope, scene);
   const search = searchControls(scope, scene);
   listenToKeys(scope.signal, scene, element, search.input);
@@ -66,9 +55,9 @@ export async function view(scope, run) {
   );
   const toolbar = row(
     available.length > 1 && rankBox,
-    tracks.length > 1 &&
-      select(scope, "Starts", "clock", clocks, { from: null, to: null, range: null, instants: null }),
-    stepSelect(scene),
+    clockSelect,
+    stepSelect(scene, steps),
+    "critical-path" in run.overview.available && pathSelect(scope, steps),
     search.element,
     h(
       "div",
@@ -79,7 +68,7 @@ export async function view(scope, run) {
     ),
   );
   const tip = listenToMouse(scope.signal, scene, canvas);
-  return h("div", { class: "timeline" }, toolbar, problem, element, grip(pane), pane, tip);
+  return h("div", { class: "timeline" }, toolbar, legend, problem, element, grip(pane), pane, tip);
 }
 
 /** @type {(scene: Scene, number: number | undefined) => void} */
@@ -90,9 +79,8 @@ function showStep(scene, number) {
   }
 }
 
-/** @param {Scene} scene */
-function stepSelect(scene) {
-  const steps = [...new Set(scene.tracks.flatMap((track) => track.steps.map(({ step }) => step)))];
+/** @param {Scene} scene @param {number[]} steps */
+function stepSelect(scene, steps) {
   const onchange = () => element.value && showStep(scene, Number(element.value));
   const onblur = () => {
     element.value = "";

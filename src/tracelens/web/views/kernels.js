@@ -1,18 +1,13 @@
 /** Device work by name, type or shape. */
-import { choose, runLink } from "../core/address.js";
+import { choose } from "../core/address.js";
 import { count, duration, inputShapes, percent } from "../core/format.js";
+import { spanLink } from "../timeline/links.js";
 import { rankSelect, searchBox, select, stepBox } from "../ui/controls.js";
-import { action, link, panel, row, swatch } from "../ui/parts.js";
+import { action, panel, row, swatch } from "../ui/parts.js";
 import { pagedTable, paging, quantity } from "../ui/table.js";
 import { ratesPanel } from "./flops.js";
 
 const KINDS = /** @type {const} */ (["compute", "communication", "copy"]);
-
-/** @type {(run: Run, rank: number, name: string) => Child} A name that leads to its spans, if there is a timeline. */
-export const spanLink = (run, rank, name) =>
-  run.overview.available.timeline?.includes(rank)
-    ? link(runLink(run.id, "timeline", { rank, search: name.slice(0, 1000), longest: 1 }), name)
-    : name;
 
 /** @type {(scope: Scope, run: Run) => Child} */
 export function view(scope, run) {
@@ -32,25 +27,28 @@ async function kernelTable(scope, run) {
   const state = paging(scope, "", "total_ns");
   const rank = scope.rank(run.overview.available.kernels);
   const by = scope.oneOf("by", /** @type {const} */ (["name", "type", "shape"]));
-  const type = scope.text("type");
+  const [type, shapes, step] = [scope.text("type"), scope.text("shapes"), scope.number("step")];
   const filters = { search: scope.text("search"), kind: scope.oneOf("kind", ["", ...KINDS]) || undefined, type };
   const found = await scope.analyse(run, "kernels", {
     rank,
     by,
-    step: scope.number("step"),
+    step,
+    shapes,
     ...filters,
     ...state.query,
   });
   /** @param {Api["KernelGroup"]} kernel */
-  const nameCell = ({ name }) => {
+  const nameCell = ({ name, kind, input_shapes: own }) => {
     if (!name) return "(no name)";
-    return by === "name" ? spanLink(run, rank, name) : action(name, () => choose({ by: "name", type: name }));
+    if (by === "name") return spanLink(run, rank, { name, kind }, { step, type, shapes });
+    return action(name, () => choose({ by: "name", type: name, shapes: by === "shape" ? own || "none" : shapes }));
   };
+  const shaped = shapes === "none" ? " without shapes" : ` with the shapes ${inputShapes(shapes)}`;
   return [
     type &&
       row(
-        `Only the type ${type}`,
-        action("Show all types", () => choose({ type: null })),
+        `Only the type ${type}${shapes && shaped}`,
+        action("Show all types", () => choose({ type: null, shapes: null })),
       ),
     pagedTable(state, found, [
       { title: by === "name" ? "Name" : "Type", style: "name", sort: "name", cell: nameCell },

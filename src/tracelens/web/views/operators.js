@@ -1,10 +1,10 @@
 /** Host operators, with the device time that they launched. */
 import { count, duration } from "../core/format.js";
+import { spanLink } from "../timeline/links.js";
 import { rankSelect, searchBox, select, stepBox } from "../ui/controls.js";
 import { panel } from "../ui/parts.js";
 import { pagedTable, paging, quantity } from "../ui/table.js";
 import { ratesPanel } from "./flops.js";
-import { spanLink } from "./kernels.js";
 
 const KINDS = /** @type {const} */ (["operator", "annotation", "runtime"]);
 
@@ -28,9 +28,10 @@ async function operatorTable(scope, run) {
   const state = paging(scope, "", "self_ns");
   const rank = scope.rank(run.overview.available.operators);
   const filters = { search: scope.text("search"), kind: scope.oneOf("kind", ["", ...KINDS]) || undefined };
-  const found = await scope.analyse(run, "operators", { rank, step: scope.number("step"), ...filters, ...state.query });
+  const step = scope.number("step");
+  const found = await scope.analyse(run, "operators", { rank, step, ...filters, ...state.query });
   return pagedTable(state, found, [
-    { title: "Name", style: "name", sort: "name", cell: ({ name }) => spanLink(run, rank, name) },
+    { title: "Name", style: "name", sort: "name", cell: (operator) => spanLink(run, rank, operator, { step }) },
     { title: "Kind", style: "narrow", cell: ({ kind }) => kind },
     quantity("Calls", "count", count),
     quantity("Self", "self_ns", duration, { bar: true, help: "Without the operators and runtime calls inside it" }),

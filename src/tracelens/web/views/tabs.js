@@ -24,6 +24,8 @@ export const GROUPS = {
     ["watchpoints", "Watchpoints", () => import("./watchpoints.js")],
   ],
   "Why it is slow": [
+    ["critical-path", "Critical path", () => import("./critical_path.js")],
+    ["what-if", "What if", () => import("./what_if.js")],
     ["cluster", "Cluster", () => import("./cluster.js"), isCluster],
     ["idle", "Idle time", () => import("./idle.js")],
     ["input", "Input pipeline", () => import("./input.js"), has("pipeline")],
