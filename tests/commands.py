@@ -18,6 +18,7 @@ COMMAND = [sys.executable, "-m", "tracelens"]
 def cli(*arguments, **options):
     done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
     assert "Traceback" not in done.stderr, done.stderr
+    assert "tracelens: Unexpected" not in done.stderr, done.stderr
     return done
 
 

@@ -53,7 +53,7 @@ def convert(
         int, typer.Option(envvar="TRACELENS_MEMORY_MB", min=1, help="Budget for files converted at once, in MiB.")
     ] = DEFAULT_MEMORY_MB,
 ) -> None:
-    """No toolkit is needed. Exits with 1 if a file or a tensor failed; convert_failed_file_list.txt lists them."""
+    """No toolkit is needed. Exits with 2 if a file or a tensor failed; convert_failed_file_list.txt lists them."""
     slots = [(kind, slot) for kind, slot in (("input", input_tensor), ("output", output_tensor)) if slot is not None]
     if len(slots) > 1:
         raise ParameterError("Give --input_tensor or --output_tensor, not both.")
@@ -79,7 +79,7 @@ def convert(
     print(outcome.summary(len(files)))
     if outcome.failures:
         say(f"The failures are listed in {output / FAILED_LIST}.")
-        raise typer.Exit(1)
+        raise typer.Exit(2)
 
 
 def shape_option(text: str | None) -> tuple[int, ...] | None:
