@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from samples.gate import listed, post, steady, stored, tar, write, zipped
 from tracelens.model.errors import ArchiveError, StalledError, TooLargeError
 from tracelens.model.settings import UploadLimits
 from tracelens.model.user_data import UploadQuery
+from tracelens.store.cache import DiskCache
 from tracelens.store.catalog import Catalog
 from tracelens.tasks.uploads import receiver
 from tracelens.tasks.uploads.claims import Claim, end_abandoned_claims
@@ -131,3 +133,18 @@ def test_a_data_folder_of_the_first_format_opens(tmp_path, data_dir, open_api):
     assert (run["labels"], run["baselines"], run["tag"], run["remark"]) == ({"branch": "main"}, ["main"], 3, "kept")
     assert api.get("/api/v1/comparisons?baseline=main&candidate=nightly").json()["step_time"]["baseline_ns"] == 10**8
     assert post(api, "nightly", files).status_code == 200
+
+
+def test_an_entry_is_on_the_disk_before_it_is_published(tmp_path, open_run, monkeypatch):
+    synced, publish = set(), DiskCache.publish
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+    unsynced = []
+
+    def checked_publish(cache, key, finished):
+        unsynced.append([path.name for path in (finished, *finished.iterdir()) if path.stat().st_ino not in synced])
+        publish(cache, key, finished)
+
+    monkeypatch.setattr(DiskCache, "publish", checked_publish)
+    with ThreadPoolExecutor(1) as in_this_process:
+        open_run(write(tmp_path, steady()), executor=in_this_process).load()
+    assert unsynced == [[]]

@@ -20,6 +20,7 @@ from tracelens.store.manifest import (
     table_file,
 )
 from tracelens.store.reader import joined
+from tracelens.store.syncing import sync_with_files
 
 
 class EntryWriter:
@@ -70,3 +71,5 @@ class EntryWriter:
         sizes = {path.name: path.stat().st_size for path in self._folder.iterdir()}
         manifest = Manifest(recordings=self._recordings, notices=list(notices), file_sizes=sizes, resumption=resumption)
         (self._folder / MANIFEST_FILE).write_text(manifest.model_dump_json(), encoding="utf-8")
+        # Otherwise a power cut could leave the published entry with files of the right size that hold zeros.
+        sync_with_files(self._folder)

@@ -18,9 +18,10 @@ from tracelens.model.user_data import UploadQuery, parse_labels
 from tracelens.pool.discovery import Discovery
 from tracelens.pool.found import ROOT_NAME
 from tracelens.store.catalog import Catalog, UploadRecord
+from tracelens.store.syncing import sync_to_disk
 from tracelens.tasks.uploads.archives import CHUNK_BYTES, HEAD_BYTES, format_of
 from tracelens.tasks.uploads.claims import Claim, end_abandoned_claims
-from tracelens.tasks.uploads.unpack import content_digest, require_room, sync_folder, unpack
+from tracelens.tasks.uploads.unpack import content_digest, require_room, unpack
 
 Outcome = Literal["created", "replaced", "unchanged"]
 
@@ -114,7 +115,7 @@ class Receiver:
             (claim.folder / inner).parent.mkdir(exist_ok=True)
             top.rename(claim.folder / inner)
             for folder in (claim.folder, self._folder, self._folder.parent):
-                sync_folder(folder)
+                sync_to_disk(folder)
             size = sum(file.size for file in files.values())
             record = UploadRecord(query.name, claim.folder.name, content_digest(files), size, 0)
             while not (outcome := self._commit(query, record)):
@@ -169,7 +170,10 @@ def _lost_folder_name(top: Path) -> str:
 def _bytes_below(folder: Path) -> int:
     """Without the hidden folder of msprof's output. An upload has no hidden files of its own."""
     paths = (path for path in folder.rglob("*") if not path.relative_to(folder).parts[0].startswith("."))
-    return sum(path.stat().st_size for path in paths if path.is_file())
+    try:
+        return sum(path.stat().st_size for path in paths if path.is_file())
+    except FileNotFoundError:
+        return 0  # it is being deleted
 
 
 async def _next_chunk(body: AsyncIterator[bytes]) -> bytes | None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from tracelens.model.errors import ArchiveError, DiskFullError, StorageError, TooLargeError
 from tracelens.model.file_names import is_litter
 from tracelens.model.settings import UploadLimits
+from tracelens.store.syncing import sync_to_disk
 from tracelens.tasks.uploads.archives import ArchiveEntry, entries_of, too_many_entries
 
 MAX_DEPTH = 64
@@ -49,7 +50,7 @@ def unpack(archive: Path, folder: Path, limits: UploadLimits, stop: threading.Ev
                 require_room(folder, entry.size)
                 files["/".join(parts)] = _write(entry, folder.joinpath(*parts), stop)
     for parts in folders:
-        sync_folder(folder.joinpath(*parts))
+        sync_to_disk(folder.joinpath(*parts))
     return files
 
 
@@ -64,20 +65,6 @@ def content_digest(files: Mapping[str, UnpackedFile]) -> str:
 def require_room(folder: Path, size: int) -> None:
     if shutil.disk_usage(folder).free < size + RESERVE_BYTES:
         raise DiskFullError(f"The server's disk has no room for {size:,} more bytes. Delete uploads, or free space.")
-
-
-def sync_folder(folder: Path) -> None:
-    """Make the names in a folder outlast a power cut, where the file system can."""
-    if os.name != "posix":
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
-            raise
-    finally:
-        os.close(descriptor)
 
 
 def _safe_parts(entry: ArchiveEntry) -> tuple[str, ...]:
