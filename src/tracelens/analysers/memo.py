@@ -4,8 +4,8 @@ import functools
 import threading
 from collections.abc import Callable, Hashable
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 
+from tracelens.model.abandoning import stop_if_abandoned
 from tracelens.store.reader import RunData
 
 Answer = TypeVar("Answer")
@@ -14,17 +14,17 @@ Choice = TypeVar("Choice", bound=Hashable)
 
 def per_run(function: Callable[[RunData], Answer]) -> Callable[[RunData], Answer]:
     """The answer is shared by all callers, so it must not be changed; and it must not refer to the run."""
-    answers: WeakKeyDictionary[RunData, Answer] = WeakKeyDictionary()
-    # A page asks several questions at once, and all would work out the same answer, each slowing the others.
-    locks: WeakKeyDictionary[RunData, threading.RLock] = WeakKeyDictionary()
 
     @functools.wraps(function)
     def remembering(run: RunData) -> Answer:
-        if run not in answers:
-            with locks.setdefault(run, threading.RLock()):
-                if run not in answers:
-                    answers[run] = function(run)
-        return answers[run]
+        if function not in run.remembered:
+            # A page asks several questions at once, and all would work out the same answer, each slowing the others.
+            with run.locks.setdefault(function, threading.RLock()):
+                stop_if_abandoned()
+                if function not in run.remembered:
+                    run.remembered[function] = function(run)
+        answer: Answer = run.remembered[function]
+        return answer
 
     return remembering
 

@@ -50,6 +50,10 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or host.endswith(".localhost")
 
 
+def only_reads(method: str, path: str) -> bool:
+    return method in _SAFE_METHODS or (method == "POST" and bool(_is_search(path)))
+
+
 class GuardRequests:
     """A middleware and not a dependency, so that no route, present or future, can be left out."""
 
@@ -84,7 +88,7 @@ class GuardRequests:
         )
         if not (may_write or may_read):
             raise UnauthorizedError("The token is wrong.")
-        if not (may_write or method in _SAFE_METHODS or (method == "POST" and _is_search(path))):
+        if not (may_write or only_reads(method, path)):
             raise ForbiddenError("This token may only read.")
         return may_write
 

@@ -9,6 +9,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 
 from tracelens.analysers.training.images import MEDIA_TYPES, Picture
+from tracelens.workspace.questions import work_out
 
 PICTURE_RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {"content": {kind: {"schema": {"type": "string", "format": "binary"}} for kind in MEDIA_TYPES}},
@@ -18,7 +19,7 @@ PICTURE_RESPONSES: dict[int | str, dict[str, Any]] = {
 
 async def json_answer(make: Callable[[], BaseModel], **options: Any) -> Response:
     """`options` are those of `model_dump_json`."""
-    return Response(await asyncio.to_thread(lambda: make().model_dump_json(**options)), media_type="application/json")
+    return Response(await work_out(lambda: make().model_dump_json(**options)), media_type="application/json")
 
 
 async def picture_answer(request: Request, picture: Picture) -> Response:

@@ -13,6 +13,7 @@ from tracelens.api import health
 from tracelens.api.access import Access, GuardRequests, declare_access
 from tracelens.api.bodies import BoundBodies, declare_body_errors
 from tracelens.api.dependencies import Service
+from tracelens.api.hang_ups import DropAbandoned
 from tracelens.api.metrics import Metrics, TimeRequests
 from tracelens.api.mindinsight.app import add_mindinsight_routes
 from tracelens.api.pages import add_pages
@@ -20,7 +21,7 @@ from tracelens.api.prefix import PathPrefix, RelativeRedirects
 from tracelens.api.problems import Problem, answer_errors_with_problems
 from tracelens.api.v1 import baselines, comparisons, dumps, exports, jobs, msprof, runs, service, sql, training
 from tracelens.api.v1.analyses import analysis_routes
-from tracelens.model.settings import DEFAULT_LOAD_TIMEOUT_S
+from tracelens.model.settings import DEFAULT_LOAD_TIMEOUT_S, DEFAULT_QUESTION_TIMEOUT_S
 from tracelens.workspace import Workspace
 
 
@@ -31,6 +32,7 @@ def create_app(
     *,
     path_prefix: str = "",
     access: Access | None = None,
+    question_timeout_s: float = DEFAULT_QUESTION_TIMEOUT_S,
 ) -> FastAPI:
     """It watches the workspace while it runs, and closes it. Without `access`, it serves only localhost."""
     access = access or Access()
@@ -55,6 +57,7 @@ def create_app(
     app.state.metrics = Metrics(workspace)
     # The last one added sees a request first.
     app.add_middleware(RelativeRedirects)
+    app.add_middleware(DropAbandoned, question_timeout_s=question_timeout_s)
     app.add_middleware(BoundBodies)
     app.add_middleware(GuardRequests, access=access)
     app.add_middleware(TimeRequests, metrics=app.state.metrics)

@@ -34,6 +34,7 @@ async def _scanned_workspace(service: CurrentService) -> Workspace:
         if asyncio.get_running_loop().time() > deadline:
             raise StillLoadingError("The first scan has not finished.")
         await asyncio.sleep(_POLL_S)
+    await asyncio.to_thread(service.workspace.uploads.catch_up)
     return service.workspace
 
 

@@ -12,6 +12,7 @@ from tracelens.api.dependencies import Service
 from tracelens.model.errors import NotFoundError, NotRecordedError, UnreadableError
 from tracelens.store.reader import RunData
 from tracelens.workspace import Run, Workspace
+from tracelens.workspace.questions import work_out
 
 Answer = TypeVar("Answer")
 
@@ -70,4 +71,4 @@ async def all_lineage(service: Service, workspace: Workspace) -> tuple[list[RunL
             if lineage
         ]
 
-    return await asyncio.to_thread(with_annotations), skipped
+    return await work_out(with_annotations), skipped

@@ -13,7 +13,7 @@ from tracelens.workspace import Workspace
 _GAUGES = {
     "runs": "Runs found.",
     "open_runs": "Runs held open.",
-    "open_bytes": "Bytes of the tables held open.",
+    "open_bytes": "Bytes that open runs hold: tables and remembered answers.",
     "cache_bytes": "Bytes in the disk cache.",
     "loads_waiting": "Loads queued or running.",
     "scan_seconds": "How long the last scan took.",

@@ -45,6 +45,16 @@ ReloadInterval = Annotated[
         help="Seconds between scans; 0: once.",
     ),
 ]
+QuestionTimeout = Annotated[
+    float,
+    typer.Option(
+        envvar="TRACELENS_QUESTION_TIMEOUT",
+        min=0.001,
+        max=_DAY_S,
+        callback=_a_number,
+        help="Seconds in which an answer about a loaded run must be worked out, or the request gets 503.",
+    ),
+]
 LoadTimeout = Annotated[
     float,
     typer.Option(

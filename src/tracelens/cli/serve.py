@@ -17,11 +17,13 @@ from tracelens.api.access import Access, host_name, is_loopback
 from tracelens.api.app import create_app
 from tracelens.cli import options, settings, tokens
 from tracelens.cli import serve_options as own
+from tracelens.cli.connections import BACKLOG, Server
 from tracelens.model.errors import ParameterError
 from tracelens.model.settings import (
     DEFAULT_CACHE_MB,
     DEFAULT_LOAD_TIMEOUT_S,
     DEFAULT_MEMORY_MB,
+    DEFAULT_QUESTION_TIMEOUT_S,
     Settings,
     UploadLimits,
     default_workers,
@@ -58,6 +60,7 @@ def serve(
     cache_mb: options.CacheMb = DEFAULT_CACHE_MB,
     memory_mb: options.MemoryMb = DEFAULT_MEMORY_MB,
     load_timeout: options.LoadTimeout = DEFAULT_LOAD_TIMEOUT_S,
+    question_timeout: options.QuestionTimeout = DEFAULT_QUESTION_TIMEOUT_S,
     collective: settings.Collective = None,
     threshold: settings.Threshold = None,
     peak_tflops: settings.PeakTflops = None,
@@ -94,7 +97,14 @@ def serve(
             upload_limits=UploadLimits(max_upload_mb, max_unpacked_mb, max_upload_entries),
         )
         with workspace:
-            app = create_app(workspace, reload_interval, load_timeout, path_prefix=url_path_prefix, access=access)
+            app = create_app(
+                workspace,
+                reload_interval,
+                load_timeout,
+                path_prefix=url_path_prefix,
+                access=access,
+                question_timeout_s=question_timeout,
+            )
             _run(app, listener, host, url_path_prefix)
 
 
@@ -137,13 +147,13 @@ def _run(app: FastAPI, listener: socket.socket, host: str, prefix: str) -> None:
     # uvicorn raises the signal again once it has shut down; a stop that was asked for is a success.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+        Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
         # Inherited by each connection; without it, small answers wait 40 ms for an acknowledgement.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     except (OSError, UnicodeError, TypeError) as error:

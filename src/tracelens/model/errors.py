@@ -44,6 +44,13 @@ class StillLoadingError(TraceLensError):
     status = 503
 
 
+class TimedOutError(TraceLensError):
+    """The answer was not worked out within the server's --question-timeout."""
+
+    code = "timed_out"
+    status = 503
+
+
 class StorageError(TraceLensError):
     """The data folder cannot be used."""
 

@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 DEFAULT_CACHE_MB = 20_480
 DEFAULT_MEMORY_MB = 2048
 DEFAULT_LOAD_TIMEOUT_S = 120.0
+DEFAULT_QUESTION_TIMEOUT_S = 300.0
 # For one raw folder.
 DEFAULT_MSPROF_TIME_S = 3600.0
 MAX_MSPROF_TIME_S = 86_400.0
 QUERIES_AT_ONCE = 2
+# SQL queries count among them. More threads would add no speed, and would slow the event loop.
+QUESTIONS_AT_ONCE = 4 + QUERIES_AT_ONCE
 _MAX_DEFAULT_WORKERS = 8
 
 

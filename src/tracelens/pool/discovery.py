@@ -18,7 +18,7 @@ from tracelens.readers.files import RunFile, Stamp, stamp_of
 _RECENT_S = 120
 _FULL_CHECK_EVERY = 10
 # A change within one tick of the file system's clock leaves the stamp as it was.
-_CLOCK_TICK_S = 2.5
+CLOCK_TICK_S = 2.5
 
 
 @dataclass(slots=True, eq=False)
@@ -94,7 +94,7 @@ class Discovery:
             watched |= zip((str(file.path) for file in found.source.files), found.stamps, strict=True)
         folder.folders, folder.files = listing.folder_stamps, list(watched.items())
         age = min((abs(age_s(stamp)) for _, stamp in folder.folders + folder.files), default=_RECENT_S)
-        folder.trusted = age - (time.time() - began) > _CLOCK_TICK_S
+        folder.trusted = age - (time.time() - began) > CLOCK_TICK_S
         folder.recent_until = time.monotonic() + _RECENT_S - age
         folder.subfolders = {
             path: folder.subfolders.get(path) or _Folder(path, self._name_of(path)) for path in listing.subfolders

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -78,7 +79,8 @@ class Pool:
         self._lock = threading.RLock()
         self._scan_lock = threading.Lock()
         self._failures: dict[str, tuple[float, Notice]] = {}
-        self._openings: set[Opening] = set()
+        # Weak, since a request that is cancelled while its opening begins never gets to end it.
+        self._openings: weakref.WeakSet[Opening] = weakref.WeakSet()
         # Append-only sources whose entries of earlier passes were still in use when last looked at.
         self._grown: set[str] = set()
         self._listed: list[FoundRun] = []
@@ -132,7 +134,8 @@ class Pool:
 
     def begin_opening(self, run_id: str) -> Opening:
         """Start what the run needs, ahead of all background work. `end_opening` must follow."""
-        found = self.discovery.refresh(self.runs[run_id]) if run_id in self.runs else None
+        listed = self.runs.get(run_id)
+        found = self.discovery.refresh(listed) if listed else None
         if found is None:
             raise NotFoundError(f"There is no run with the id {run_id}.")
         if (held := self.open_runs.get(run_id)) and any(each.is_cut_short() for each in held.data.recordings):
@@ -140,10 +143,10 @@ class Pool:
         with self._lock:
             held = self.open_runs.get(run_id)
             opening = Opening(found, keys={*found.keys, *(held.keys if held else ())})
-            self.runs[run_id] = found
+            if run_id in self.runs:  # or it was deleted meanwhile
+                self.runs[run_id] = found
             self._openings.add(opening)
         if held and held.found is found and held.is_complete:
-            self.open_runs.trim()
             opening.data = held.data
             return opening
         missing = [source for source in found.sources if source.key not in self.cache]
@@ -165,6 +168,8 @@ class Pool:
         if opening.data:
             return opening.data
         found, held = opening.found, self.open_runs.get(opening.found.id)
+        if held and held.found is found and held.is_complete:
+            return held.data  # another request waited for the same loads, and its answers are worth sharing
         entries: dict[str, Entry] = {}
         failures = []
         for source in found.sources:
@@ -230,7 +235,6 @@ class Pool:
                 if interval_s or not self.scanned.is_set():
                     self.scan()
                 self._queue_settled_runs()
-                self.open_runs.trim()
                 self._drop_superseded(self._keys_in_use)
             except Exception:
                 logger.exception("A scan failed; the next one will try again")

@@ -45,6 +45,7 @@ class Catalog:
 
     def __init__(self, data_dir: Path) -> None:
         self._file = CatalogFile(data_dir)
+        self.path = self._file.path
 
     def annotation(self, run: str) -> Annotation:
         return self.annotations([run]).get(run, Annotation())

@@ -1,6 +1,7 @@
 """Reading loaded data back: a cache entry, its recordings, and a run made of entries."""
 
 import contextlib
+import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -11,6 +12,7 @@ import msgspec
 import pyarrow as pa
 from pydantic import ValidationError
 
+from tracelens.model.abandoning import stop_if_abandoned
 from tracelens.model.arguments import ArgumentFile, read_arguments
 from tracelens.model.columns import Ints
 from tracelens.model.errors import NotFoundError, NotRecordedError
@@ -84,6 +86,7 @@ class Recording:
 
     def table(self, name: str) -> pa.Table:
         """The table, which is empty if the profile does not hold it."""
+        stop_if_abandoned()
         if name not in self._tables:
             parts = self.parts(name) or [with_all_columns(name, None)]
             self._tables[name] = parts[0] if len(parts) == 1 else joined(parts)
@@ -142,6 +145,9 @@ class RunData:
     def __init__(self, name: str, entries: Sequence[Entry], notices: Iterable[Notice], settings: Settings) -> None:
         self.name = name
         self.settings = settings
+        # What analysers have worked out, and a lock for each, by the function. It counts towards the memory budget.
+        self.remembered: dict[object, Any] = {}
+        self.locks: dict[object, threading.RLock] = {}
         self.folders = [entry.folder for entry in entries]
         log = NoticeLog()
         self.recordings = sorted(

@@ -6,6 +6,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -33,6 +34,7 @@ from tracelens.store.reader import RunData
 from tracelens.tasks.export.files import Download, files_of, write_download, write_folder
 from tracelens.tasks.sql.job import AnswerFormat, SqlJob, SqlResult
 from tracelens.workspace.parts import Parts
+from tracelens.workspace.questions import work_out
 
 Answer = TypeVar("Answer")
 Progress = Callable[[int, int], None]
@@ -141,16 +143,16 @@ class Run:
         return await self.ask_async(self._question(analysis, query), timeout_s)
 
     async def ask_async(self, question: Callable[[RunData], Answer], timeout_s: float) -> Answer:
-        """`ask` for an event loop; the question runs in a thread."""
+        """`ask` for an event loop; the question runs in a thread, and is dropped if the caller is cancelled."""
         deadline = time.monotonic() + timeout_s
         for _ in range(_ATTEMPTS):
-            opening = await asyncio.to_thread(self._pool.begin_opening, self.id)
+            opening = await work_out(partial(self._pool.begin_opening, self.id))
             try:
                 if outcomes := [asyncio.wrap_future(load.outcome) for load in opening.loads.values()]:
                     _, unfinished = await asyncio.wait(outcomes, timeout=max(deadline - time.monotonic(), 0))
                     if unfinished:
                         raise StillLoadingError(f"The run {self.name} is still loading.")
-                return await asyncio.to_thread(question, await asyncio.to_thread(self._complete, opening))
+                return await work_out(partial(self._answer, question, opening))
             except DamagedCacheError as damage:
                 await asyncio.to_thread(self._pool.discard_damaged, self.id, damage)
             finally:
@@ -176,7 +178,7 @@ class Run:
             opening = self._pool.begin_opening(self.id)
             try:
                 _wait(opening, progress)
-                return question(self._complete(opening))
+                return self._answer(question, opening)
             except DamagedCacheError as damage:
                 if attempt and damage.key not in opening.keys:
                     raise  # the other run of a comparison, whose own `ask` mends it
@@ -185,10 +187,14 @@ class Run:
                 self._pool.end_opening(opening)
         raise StorageError(_KEEPS_BREAKING)
 
-    def _complete(self, opening: Opening) -> RunData:
+    def _answer(self, question: Callable[[RunData], Answer], opening: Opening) -> Answer:
         data = self._pool.complete(opening)
         self._parts.run_list.note_opened(opening.found, data)
-        return data
+        began = time.monotonic()
+        try:
+            return question(data)
+        finally:
+            self._pool.open_runs.note_work(self.id, time.monotonic() - began)
 
     def _question(self, analysis: str, parameters: Mapping[str, object] | BaseModel) -> Callable[[RunData], Any]:
         analyser = self._parts.analysers.get(analysis)

@@ -3,14 +3,17 @@
 import asyncio
 import concurrent.futures
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 
-from tracelens.model.errors import ConflictError, NotFoundError, UnreadableError
+from tracelens.model.errors import ConflictError, NotFoundError, StorageError, UnreadableError
 from tracelens.model.settings import UploadLimits
 from tracelens.model.user_data import UPLOADS_FOLDER, UploadQuery
+from tracelens.pool.discovery import CLOCK_TICK_S
 from tracelens.pool.finders import TrialRun, UploadedRun, WatchedAndUploaded
-from tracelens.pool.found import run_id
+from tracelens.pool.found import age_s, run_id
 from tracelens.pool.pool import Opening, Pool
+from tracelens.readers.files import Stamp, stamp_of
 from tracelens.store.catalog import Catalog
 from tracelens.store.manifest import DamagedCacheError
 from tracelens.tasks.uploads.receiver import Outcome, Receiver
@@ -24,6 +27,7 @@ class Uploads:
         self._catalog = catalog
         self._pool = pool
         self._finder = finder
+        self._caught_up_with: Stamp | None = None
         self._receiver = Receiver(data_dir / UPLOADS_FOLDER, catalog, limits, finder.discovery_of, self._check_readable)
 
     def include(self) -> None:
@@ -31,6 +35,19 @@ class Uploads:
         self._catalog.uploads()
         self._receiver.sweep()
         self._finder.with_uploads = True
+
+    def catch_up(self) -> None:
+        """List what another process has uploaded, replaced or deleted. While nothing changes, this costs one stat."""
+        stamp = stamp_of(self._catalog.path)
+        if stamp == self._caught_up_with:
+            return
+        is_settled = age_s(stamp) > CLOCK_TICK_S
+        listed = {run.record for run in list(self._pool.runs.values()) if isinstance(run, UploadedRun)}
+        # Questions about watched runs need no catalog.
+        with suppress(StorageError):
+            if listed != set(self._catalog.uploads()):
+                self._pool.scan(uploads_only=True)
+            self._caught_up_with = stamp if is_settled else None
 
     def close(self) -> None:
         self._receiver.close()

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.memo import per_run
+from tracelens.model.abandoning import stop_if_abandoned
 from tracelens.model.columns import Ints, Mask, ints, where_text
 from tracelens.model.errors import NotFoundError, NotRecordedError, UnreadableError
 from tracelens.model.notices import Notice
@@ -92,6 +93,8 @@ class Catalog:
         self.name = name
         self.notices = notices
         self.overflow_count = overflow_count
+        # Kept so that further pages of a comparison with another dump read no values.
+        self.last_comparison: object = None
         self._fetchers = [shelf.fetch for shelf in shelves]
         tables = [shelf.table for shelf in shelves] or [with_all_columns("dump_tensors", None)]
         table = pa.concat_tables(tables).combine_chunks()
@@ -178,6 +181,7 @@ class Catalog:
     def payload(self, row: int) -> Payload:
         """Bytes if numpy has no type for the elements."""
         if (locator := self.cell("locator", row)) is not None:
+            stop_if_abandoned()
             return self._fetchers[int(self.cell("shelf", row))](locator)
         if problem := self.cell("problem", row):
             raise UnreadableError(f"{self.cell('file', row)}: {problem}")

@@ -72,10 +72,6 @@ class _Judged:
     judgements: list[Judgement]
 
 
-# The last comparison of each left dump, so that its further pages read no values.
-_latest: weakref.WeakKeyDictionary[Catalog, _Judged] = weakref.WeakKeyDictionary()
-
-
 def compare_dumps(
     left: Catalog,
     right: Catalog,
@@ -88,10 +84,11 @@ def compare_dumps(
     left_rows, right_rows = _chosen(left, criteria, criteria.left_file), _chosen(right, criteria, criteria.right_file)
     are_files = are_files or bool(criteria.left_file and criteria.right_file)
     question = weakref.ref(right), are_files, criteria.model_dump(include=set(Criteria.model_fields) - {"matching"})
-    judged = _latest.get(left)
-    if judged is None or judged.question != question:
+    judged = left.last_comparison
+    if not isinstance(judged, _Judged) or judged.question != question:
         pairing = pair_rows(left, left_rows, right, right_rows, are_files)
-        judged = _latest[left] = _Judged(question, pairing, _judge_all(left, right, pairing, criteria, progress))
+        judged = _Judged(question, pairing, _judge_all(left, right, pairing, criteria, progress))
+        left.last_comparison = judged
     pairing, judgements = judged.pairing, judged.judgements
 
     def pair(at: int) -> TensorPair:

@@ -24,6 +24,7 @@ from tracelens.analysers.replay.thread_waits import ThreadWaits
 from tracelens.analysers.replay.threads import cut_threads
 from tracelens.analysers.replay.windows import windows_of
 from tracelens.analysers.step_time import StepId
+from tracelens.model.abandoning import stop_if_abandoned
 from tracelens.model.columns import UNKNOWN, Groups, Ints, Mask
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.tables import Kind
@@ -220,6 +221,7 @@ class Replay:
 
     def outcome(self, own_ns: Floats, released: Mask | None = None) -> Outcome:
         """The steps if each piece took this own time. Work that is left over from before them stays as it was."""
+        stop_if_abandoned()
         changed = np.where(self._is_left_over, self.own_ns, np.rint(own_ns).astype(np.int64))
         return self._outcome(self.graph.ends(changed, released))
 

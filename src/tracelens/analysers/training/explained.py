@@ -69,9 +69,6 @@ class Explained:
         return self.labels[number] if 0 <= number < len(self.labels) else str(number)
 
 
-_MERGED_BYTES_PER_ROW = 1000
-
-
 def explain_recording(run: RunData) -> Recording:
     for recording in run.recordings:
         if recording.info.format == MINDSPORE_EXPLAIN:
@@ -83,7 +80,6 @@ def explain_recording(run: RunData) -> Recording:
 def explained(run: RunData) -> Explained:
     """Remembered, since a page of samples is followed by a request for each of its pictures."""
     recording = explain_recording(run)
-    recording.open_bytes += _MERGED_BYTES_PER_ROW * sum(recording.info.table_rows.values())
     names = recording.rows_as(ExplainNameRow)
     labels, explainers, metrics = (
         list(dict.fromkeys(row.name for row in names if row.kind == kind)) for kind in ("label", "explainer", "metric")

@@ -149,7 +149,7 @@ def mindinsight_router(prefix: str, invalid_code: Code | None = None) -> APIRout
         route_class=type("Route", (MindInsightRoute,), {"invalid_code": invalid_code}),
         responses={
             "4XX": {"model": ErrorAnswer, "description": "400 for a bad parameter and for what does not exist."},
-            503: {"model": ErrorAnswer, "description": "The run is still loading, or the data folder cannot be used."},
+            503: {"model": ErrorAnswer, "description": "Still loading, timed out, or the data folder cannot be used."},
         },
     )
 

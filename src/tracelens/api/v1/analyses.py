@@ -17,11 +17,12 @@ from tracelens.model.errors import (
     ParameterError,
     StillLoadingError,
     StorageError,
+    TimedOutError,
     UnreadableError,
 )
 
 RUN_ERRORS = documented(
-    NotFoundError, NotRecordedError, ParameterError, UnreadableError, StillLoadingError, StorageError
+    NotFoundError, NotRecordedError, ParameterError, UnreadableError, StillLoadingError, TimedOutError, StorageError
 )
 
 

@@ -19,7 +19,7 @@ from tracelens.workspace.facade import Workspace
 from tracelens.workspace.history import History, HistoryQuery, history_of
 from tracelens.workspace.run import Run
 
-_ERRORS = (errors.ParameterError, errors.StillLoadingError, errors.StorageError)
+_ERRORS = (errors.ParameterError, errors.StillLoadingError, errors.TimedOutError, errors.StorageError)
 router = APIRouter(tags=["comparisons"])
 
 

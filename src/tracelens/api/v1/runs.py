@@ -51,7 +51,10 @@ async def upload_run(
         outcome = await workspace.uploads.receive(query, request.stream(), declared_bytes)
     except ClientDisconnect:
         raise errors.StalledError("The client hung up.") from None
-    info = await asyncio.to_thread(workspace.run(query.name).info)
+    try:
+        info = await asyncio.to_thread(workspace.run(query.name).info)
+    except NotFoundError:
+        raise ConflictError(f"{query.name} was stored, and another request deleted it at once.") from None
     response.status_code = 200 if outcome == "unchanged" else 201
     # Relative, so that it is right behind any proxy.
     response.headers["Location"] = f"runs/{info.id}"

@@ -15,7 +15,7 @@ from tracelens.model.settings import QUERIES_AT_ONCE, Settings
 
 _ERRORS = documented(
     *(errors.SqlError, errors.SqlStoppedError, errors.ParameterError, errors.UnreadableError),
-    *(errors.NotFoundError, errors.StillLoadingError, errors.StorageError),
+    *(errors.NotFoundError, errors.StillLoadingError, errors.TimedOutError, errors.StorageError),
 )
 _ANSWER = {
     "description": "The rows.",

@@ -10,6 +10,7 @@ import threading
 import time
 from pathlib import Path
 
+from tracelens.model.abandoning import Abandoned, stop_if_abandoned
 from tracelens.model.errors import SqlStoppedError
 from tracelens.model.settings import QUERIES_AT_ONCE
 from tracelens.pool.workers import WorkerCrashedError, WorkerProcesses
@@ -36,6 +37,7 @@ class _Process:
         deadline = time.monotonic() + job.seconds
         running = self._workers.submit(answer, job)
         while not concurrent.futures.wait([running], _POLL_S).done:
+            stop_if_abandoned()
             if time.monotonic() > deadline:
                 raise SqlStoppedError(f"The query was interrupted at its time limit of {job.seconds:g} s.")
             if self.growth_bytes > job.memory_mb * 2**20 + _MEMORY_MARGIN_BYTES:
@@ -67,7 +69,7 @@ class QueryProcesses:
             return process.run(job)
         except WorkerCrashedError:
             raise SqlStoppedError("The query's process died, perhaps for lack of memory.") from None
-        except (SqlStoppedError, KeyboardInterrupt):
+        except (SqlStoppedError, Abandoned, KeyboardInterrupt):
             may_still_run = True
             raise
         finally:

@@ -1,6 +1,5 @@
 """MindInsight's three ways to name a profiler folder, and routes that answer from one."""
 
-import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -19,6 +18,7 @@ from tracelens.api.dependencies import CurrentService, ScannedWorkspace
 from tracelens.api.mindinsight.errors import PREFIX, Code, MindInsightError, mindinsight_router
 from tracelens.api.mindinsight.runs import relative_name, run_named
 from tracelens.workspace import Run, Workspace
+from tracelens.workspace.questions import work_out
 
 Answer = TypeVar("Answer")
 Details = TypeVarTuple("Details")
@@ -42,7 +42,7 @@ class NamedFolder:
     async def answer(self, question: Callable[[Folder, *Details], object], *details: *Details) -> Response:
         """Fields that were not set are left out. Encoding happens off the event loop too."""
         found = await self.ask(question, *details)
-        body = await asyncio.to_thread(_ANY.dump_json, found, by_alias=True, exclude_unset=True)
+        body = await work_out(lambda: _ANY.dump_json(found, by_alias=True, exclude_unset=True))
         return Response(body, media_type="application/json")
 
 
