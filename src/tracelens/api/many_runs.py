@@ -65,8 +65,11 @@ async def all_lineage(service: Service, workspace: Workspace) -> tuple[list[RunL
 
     def with_annotations() -> list[RunLineage]:
         notes = {run_id: note.model_dump() for run_id, note in workspace.annotations().items()}
+        labels = workspace.catalog.labels([run.key for run, _ in answers])
         return [
-            RunLineage(**dict(lineage), **notes.get(run.id, {}), run_id=run.id, run=run.name)
+            RunLineage(
+                **dict(lineage), **notes.get(run.id, {}), label=labels.get(run.key, {}), run_id=run.id, run=run.name
+            )
             for run, lineage in answers
             if lineage
         ]

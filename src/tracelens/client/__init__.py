@@ -117,7 +117,8 @@ class Client:
                 f"The run has {package.size:,} bytes in {len(package.files):,} files. "
                 f"The server takes {limit:,} bytes in {service.max_upload_entries:,} files."
             )
-        return self._ask(RunInfo, "POST", "runs", params=query.model_dump(), body=lambda: package.chunks(progress))
+        params = query.model_dump(exclude_none=True)
+        return self._ask(RunInfo, "POST", "runs", params=params, body=lambda: package.chunks(progress))
 
     def report(self, run_id: str, top: int = 10) -> Report:
         return self._ask(Report, "GET", f"runs/{quote(run_id, safe='')}/report", params={"top": top})

@@ -102,14 +102,16 @@ def select(dims: str, shape: Sequence[int]) -> Selector:
     return selector
 
 
-def opening_dims(shape: Sequence[int]) -> str:
-    """Dims that obey the rules for this shape: the first plane, cut to the cap."""
+def opening_dims(shape: Sequence[int], element: int = 0) -> str:
+    """Dims that obey the rules for this shape: the plane of an element, counted row by row, cut to the cap."""
     if 0 in shape[:-MAX_RANGED_AXES]:
         return f"[{', '.join('0' if length else ':' for length in shape)}]"
-    items = ["0"] * len(shape)
+    place = [int(index) for index in np.unravel_index(element, shape)] if element else [0] * len(shape)
+    items = list(map(str, place))
     room = MAX_SLICE_ELEMENTS
     for axis in reversed(range(len(shape))[-MAX_RANGED_AXES:]):
-        items[axis] = ":" if shape[axis] <= room else f":{room}"
+        start = place[axis] // room * room
+        items[axis] = ":" if shape[axis] <= room else f"{start or ''}:{start + room}"
         room //= max(1, min(shape[axis], room))
     return f"[{', '.join(items)}]"
 

@@ -74,3 +74,9 @@ class Named(Query):
 class UploadQuery(Named):
     label: LabelTexts = Field(default=[], description="KEY=VALUE, such as branch=main. May be repeated.")
     replace: bool = Field(default=False, description="Replace an upload of this name that has other content.")
+    file_name: str | None = Field(
+        default=None,
+        max_length=255,
+        pattern=r"^[^/\\]+$",
+        description="If the body is no archive, it is kept as one file of this name, such as trace.json.gz.",
+    )

@@ -112,11 +112,21 @@ class Catalog:
             _set_labels(connection, upload_key(record.name), labels)
         return True
 
+    def rename_upload(self, record: UploadRecord, name: str) -> None:
+        """Its labels, tag, remark and baselines go along."""
+        with self._file.writing() as connection:
+            _require_unchanged(connection, record)
+            if _upload(connection, name):
+                raise ConflictError(f"An upload is named {name} already. Choose another name.")
+            connection.execute("UPDATE uploads SET name = ? WHERE name = ?", (name, record.name))
+            keys = upload_key(name), upload_key(record.name)
+            for table in ("labels", "annotations", "baselines"):
+                connection.execute(f"UPDATE OR REPLACE {table} SET run = ? WHERE run = ?", keys)
+
     def delete_upload(self, record: UploadRecord) -> None:
         run = upload_key(record.name)
         with self._file.writing() as connection:
-            if _upload(connection, record.name) != record:
-                raise ConflictError(f"The upload {record.name} has just been replaced or deleted.")
+            _require_unchanged(connection, record)
             if baseline := connection.execute("SELECT name FROM baselines WHERE run = ?", (run,)).fetchone():
                 raise ConflictError(f"{record.name} is the baseline {baseline[0]}. Move or delete that first.")
             connection.execute("DELETE FROM uploads WHERE name = ?", (record.name,))
@@ -133,6 +143,11 @@ class Catalog:
 def _upload(connection: sqlite3.Connection, name: str) -> UploadRecord | None:
     row = connection.execute(f"SELECT {_UPLOAD_COLUMNS} FROM uploads WHERE name = ?", (name,)).fetchone()
     return UploadRecord(*row) if row else None
+
+
+def _require_unchanged(connection: sqlite3.Connection, record: UploadRecord) -> None:
+    if _upload(connection, record.name) != record:
+        raise ConflictError(f"The upload {record.name} has just been replaced or deleted.")
 
 
 def _set_labels(connection: sqlite3.Connection, run: str, labels: Mapping[str, str | None]) -> None:

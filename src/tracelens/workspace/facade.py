@@ -115,7 +115,7 @@ class Workspace:
 
     def page_of_runs(self, query: RunsQuery) -> Page[RunInfo]:
         matches = [found for found in self.run_list.current() if query.search.casefold() in found.name.casefold()]
-        matches = self.run_list.with_labels(matches, query.label)
+        matches = self.run_list.with_words(self.run_list.with_labels(matches, query.label), query.words)
         return Page[RunInfo](items=self.run_list.describe(query.page_of(matches)), total=len(matches))
 
     @property

@@ -26,6 +26,9 @@ _MANIFESTS_READ_PER_LIST = 256
 
 class RunsQuery(PageQuery):
     search: SearchText = Field(default="", description="A part of the name, in any case.")
+    words: SearchText = Field(
+        default="", description="Each must be a part of the name, a format, a label, a baseline or the remark."
+    )
     label: LabelTexts = Field(default=[], description="KEY=VALUE. Only runs that have all of these labels.")
 
 
@@ -39,6 +42,11 @@ def modified_ns(found: FoundRun) -> int:
         return found.record.uploaded_ns
     times = [stamp.modified_ns for source in found.sources for stamp in source.stamps]
     return max((time for time in times if 0 < time < 2**63), default=0)
+
+
+def _searched_text(info: RunInfo) -> str:
+    labels = [f"{key}={value}" for key, value in info.labels.items()]
+    return " ".join([info.name, *info.formats, *labels, *info.baselines, info.remark or ""])
 
 
 class RunList:
@@ -77,6 +85,13 @@ class RunList:
             labelled = self._catalog.labelled(key, value)
             runs = [found for found in runs if self.key_of(found) in labelled]
         return runs
+
+    def with_words(self, runs: list[FoundRun], words: str) -> list[FoundRun]:
+        wanted = words.casefold().split()
+        if not wanted:
+            return runs
+        texts = [_searched_text(info).casefold() for info in self.describe(runs)]
+        return [found for found, text in zip(runs, texts, strict=True) if all(word in text for word in wanted)]
 
     def note_opened(self, found: FoundRun, data: RunData) -> None:
         self._counts[found] = len(data.ranks), len(data.notices)

@@ -7,14 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from tracelens.model.errors import ConflictError, NotFoundError, StorageError, UnreadableError
+from tracelens.model.queries import validated
 from tracelens.model.settings import UploadLimits
-from tracelens.model.user_data import UPLOADS_FOLDER, UploadQuery
+from tracelens.model.user_data import UPLOADS_FOLDER, Named, UploadQuery
 from tracelens.pool.discovery import CLOCK_TICK_S
 from tracelens.pool.finders import TrialRun, UploadedRun, WatchedAndUploaded
 from tracelens.pool.found import age_s, run_id
 from tracelens.pool.pool import Opening, Pool
 from tracelens.readers.files import Stamp, stamp_of
-from tracelens.store.catalog import Catalog
+from tracelens.store.catalog import Catalog, UploadRecord
 from tracelens.store.manifest import DamagedCacheError
 from tracelens.tasks.uploads.receiver import Outcome, Receiver
 
@@ -54,31 +55,47 @@ class Uploads:
 
     async def receive(self, query: UploadQuery, body: AsyncIterator[bytes], declared_bytes: int = 0) -> Outcome:
         """Keep an archive as a run. Once this returns, the run is listed and outlasts a crash."""
-        holder = self._pool.runs.get(run_id(query.name))
-        if holder and not (isinstance(holder, UploadedRun) and holder.name == query.name):
-            owner = "The upload" if isinstance(holder, UploadedRun) else "The watched run"
-            raise ConflictError(f"{owner} {holder.name} has the name or id {query.name}. Choose another name.")
+        self._check_name(query.name)
         outcome = await self._receiver.receive(query, body, declared_bytes)
         await asyncio.to_thread(self._pool.scan, uploads_only=True)
         return outcome
 
+    def rename(self, run_id: str, name: str) -> None:
+        """The run's id follows its name. Its labels, tag, remark and baselines go along."""
+        record = self._record(run_id)
+        if validated(Named, {"name": name}).name != record.name:
+            self._check_name(name)
+            self._catalog.rename_upload(record, name)
+            self._pool.scan(uploads_only=True)
+
     def delete(self, run_id: str) -> None:
+        found = self._pool.runs.get(run_id)
+        self._receiver.delete(self._record(run_id))
+        self._pool.scan(uploads_only=True)
+        for key in found.keys if found else ():
+            self._pool.cache.discard(key)
+
+    def _record(self, run_id: str) -> UploadRecord:
         found = self._pool.runs.get(run_id)
         if found and not isinstance(found, UploadedRun):
             raise ConflictError(f"{found.name} is a watched run. TraceLens never changes the watched folder.")
         record = self._catalog.upload(found.name) if found else None
         if record is None:
             raise NotFoundError(f"There is no upload with the id {run_id}.")
-        self._receiver.delete(record)
-        self._pool.scan(uploads_only=True)
-        for key in found.keys if found else ():
-            self._pool.cache.discard(key)
+        return record
+
+    def _check_name(self, name: str) -> None:
+        """Only an upload of this very name may hold its id."""
+        holder = self._pool.runs.get(run_id(name))
+        if holder and not (isinstance(holder, UploadedRun) and holder.name == name):
+            owner = "The upload" if isinstance(holder, UploadedRun) else "The watched run"
+            raise ConflictError(f"{owner} {holder.name} has the name or id {name}. Choose another name.")
 
     def _check_readable(self, folder: Path) -> None:
         """The loads go on after the first has succeeded, and the listed run finds their results in the cache."""
         runs = self._finder.discovery_of(folder).scan(deep=False)
         if not runs:
-            raise UnreadableError("The archive holds nothing that TraceLens reads.")
+            raise UnreadableError("The upload holds nothing that TraceLens reads.")
         trial = self._finder.trials[folder.name] = TrialRun(folder.name, runs[0].sources, runs[0].notices)
         try:
             self._pool.scan(uploads_only=True)

@@ -72,11 +72,10 @@ def test_a_difference_never_wraps(dtype, left, right, expected):
     assert (difference.data, difference.metrics.max_absolute_error) == ([expected], float(abs(expected)))
 
 
-def test_shapes_and_dtypes_must_match():
+def test_shapes_must_match_but_dtypes_need_not():
     with pytest.raises(ParameterError, match="shapes must match"):
         tensor_difference(np.zeros(2), np.zeros(3))
-    with pytest.raises(ParameterError, match="dtypes must match"):
-        tensor_difference(np.zeros(2), np.zeros(2, int))
+    assert tensor_difference(np.array([1, 2]), np.array([0.5, 2], np.float16)).data == [0.5, 0]
 
 
 @pytest.mark.parametrize("scale", [1, 1e200, 1e-200])

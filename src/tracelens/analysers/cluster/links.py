@@ -33,6 +33,9 @@ class LinksQuery(PageQuery):
     dst: Index | None = None
     transport: SearchText | None = Field(default=None, description="Such as HCCS or RDMA, in any case.")
     local: bool = Field(default=True, description="Whether to include copies on one chip.")
+    small: bool = Field(
+        default=True, description="Whether to include links with under 1 MB in a step, whose rate shows only latency."
+    )
     sort: Literal["src", "dst", "transport", "bytes", "time_ns", "gb_per_s"] = "src"
     order: Order = "asc"
 
@@ -40,6 +43,7 @@ class LinksQuery(PageQuery):
 class Links(Page[Link]):
     transports: list[str] = Field(description="All in the run.")
     steps: list[int] = Field(description="All in the run that have transfers.")
+    small_count: int = Field(default=0, description="Matching links with under 1 MB in a step, listed or not.")
 
 
 def load_of(link: Link) -> float:
@@ -94,9 +98,12 @@ def links(run: RunData, query: LinksQuery) -> Links:
         and (query.transport is None or query.transport.casefold() == link.transport.casefold())
         and (query.local or link.transport != LOCAL)
     ]
+    large = [link for link in found if load_of(link) >= _FLOOR_BYTES]
+    listed = found if query.small else large
     return Links(
-        items=sorted_page(found, query),
-        total=len(found),
+        items=sorted_page(listed, query),
+        total=len(listed),
+        small_count=len(found) - len(large),
         transports=sorted({link.transport for link in links_of(run)}),
         steps=_steps(run),
     )

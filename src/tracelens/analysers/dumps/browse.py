@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from tracelens.analysers.base import analyser
 from tracelens.analysers.dumps.catalog import DumpTensor, catalog_of
 from tracelens.analysers.tensors.histogram import BinsQuery, TensorHistogram, tensor_histogram
-from tracelens.analysers.tensors.slicing import TensorSlice, tensor_slice
+from tracelens.analysers.tensors.slicing import TensorSlice, dims_of_first_non_finite, tensor_slice
 from tracelens.analysers.tensors.statistics import TensorStatistics, tensor_statistics
 from tracelens.model.queries import Index, Page, PageQuery, Query, SearchText
 from tracelens.model.tensors import Dims
@@ -93,10 +93,16 @@ def dump_histogram(run: RunData, query: HistogramQuery) -> TensorHistogram:
 
 class SliceQuery(TensorQuery):
     dims: Dims | None = None
+    seek: bool = Field(
+        default=False,
+        description="Without `dims`: the plane of the first NaN or infinity; of a difference, the first that differs.",
+    )
 
 
 @analyser("dumps/slice", needs=("dump_tensors",))
 def dump_slice(run: RunData, query: SliceQuery) -> TensorSlice:
     """Up to two axes of one dumped tensor. Without `dims`, the start of its first plane."""
     catalog = catalog_of(run)
-    return tensor_slice(catalog.values(catalog.row_of(query.id)), query.dims)
+    values = catalog.values(catalog.row_of(query.id))
+    is_sought = query.seek and query.dims is None
+    return tensor_slice(values, dims_of_first_non_finite(values) if is_sought else query.dims)

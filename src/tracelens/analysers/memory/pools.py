@@ -36,6 +36,7 @@ class PoolQuery(RankQuery):
 
 class CurveQuery(PoolQuery, TimeRangeQuery):
     max_points: int = Field(default=2000, ge=6, le=100_000)
+    with_earlier: bool = Field(default=False, description="Also the last sample before the range: it holds into it.")
 
 
 class MemoryCurve(BaseModel):
@@ -100,8 +101,12 @@ def memory_curve(run: RunData, query: CurveQuery) -> MemoryCurve:
     pool = chosen_pool(run, rank, query.pool)
     samples = gathered(run.ranks[rank], "memory_samples")
     offsets = ints(samples["time_ns"]) - origin_of(run, pool)
-    rows = np.flatnonzero(where_text(samples["pool"], pool.pool.__eq__) & query.contains(offsets))
+    rows = np.flatnonzero(where_text(samples["pool"], pool.pool.__eq__))
     rows = rows[np.argsort(offsets[rows], kind="stable")]
+    is_wanted = query.contains(offsets[rows])
+    if query.with_earlier and query.start_ns is not None:
+        is_wanted[np.flatnonzero(offsets[rows] < query.start_ns)[-1:]] = True
+    rows = rows[is_wanted]
     kept = rows[
         thinned_rows([ints(samples[name])[rows] for name in ("allocated_bytes", "reserved_bytes")], query.max_points)
     ]

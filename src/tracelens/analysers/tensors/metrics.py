@@ -42,10 +42,14 @@ def subtract(left: Tensor, right: Tensor) -> Tensor:
         return np.asarray(widened(left) - widened(right))
 
 
-def difference_metrics(left: Tensor, right: Tensor, rtol: float = 0, atol: float = 0) -> DifferenceMetrics:
-    """The dtypes may differ. A NaN or an infinity that both sides share counts as 0 on both."""
+def require_same_shape(left: Tensor, right: Tensor) -> None:
     if left.shape != right.shape:
         raise ParameterError(f"The shapes must match, and they are {list(left.shape)} and {list(right.shape)}.")
+
+
+def difference_metrics(left: Tensor, right: Tensor, rtol: float = 0, atol: float = 0) -> DifferenceMetrics:
+    """The dtypes may differ. A NaN or an infinity that both sides share counts as 0 on both."""
+    require_same_shape(left, right)
     totals = _Totals(rtol, atol, float(np.finfo(right.dtype if right.dtype.kind in "fc" else np.float64).eps))
     with np.errstate(all="ignore"):
         for pair in zip(chunks(left), chunks(right), strict=True):

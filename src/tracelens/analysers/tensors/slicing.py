@@ -1,11 +1,12 @@
 """Up to two axes of a tensor, as JSON."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, Field, WithJsonSchema
 
-from tracelens.analysers.tensors.chunks import require_numbers, widened
+from tracelens.analysers.tensors.chunks import chunks, require_numbers, widened
 from tracelens.analysers.tensors.statistics import TensorStatistics, tensor_statistics
 from tracelens.model.errors import ParameterError
 from tracelens.model.tensors import MAX_SLICE_ELEMENTS, Selector, Tensor, json_number, opening_dims, select
@@ -43,6 +44,20 @@ def tensor_slice(tensor: Tensor, dims: str | None = None) -> TensorSlice:
         dtype=tensor.dtype.name,
         statistics=tensor_statistics(part),
     )
+
+
+def dims_of_first_non_finite(tensor: Tensor) -> str:
+    return dims_of_first(tensor, (~np.isfinite(chunk) for chunk in chunks(tensor)))
+
+
+def dims_of_first(tensor: Tensor, masks: Iterable[Tensor]) -> str:
+    """The plane of the first element that the masks of the tensor's chunks mark, or else the first plane."""
+    passed = 0
+    for mask in masks:
+        if mask.any():
+            return opening_dims(tensor.shape, passed + int(mask.argmax()))
+        passed += mask.size
+    return opening_dims(tensor.shape)
 
 
 def selection(tensor: Tensor, dims: str | None) -> tuple[str, Selector]:

@@ -1,5 +1,6 @@
 """The charts of Caffe2's mint files."""
 
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, Field
 
 from tracelens.analysers.base import analyser
+from tracelens.analysers.thinning import thinned_floats
 from tracelens.analysers.training.scalars import finite_or_null
 from tracelens.model.columns import Ints, whole
 from tracelens.model.errors import NotFoundError, ParameterError, UnreadableError
@@ -31,6 +33,9 @@ class ChartQuery(Query):
         default=None, description="Positive: a stride. Negative: about that many points. Default: the server's, -200."
     )
     max_curves: int | None = Field(default=None, ge=1, lt=2**53, description="Default: the server's, 5.")
+    keep_extremes: bool = Field(
+        default=False, description="In place of every stride-th line: as many, with the spikes and the newest line."
+    )
 
 
 class ChartFile(BaseModel):
@@ -83,27 +88,41 @@ def charts(run: RunData, query: ChartQuery) -> Chart:
     stride = sample if sample > 0 else max(file.rows // max(-sample, 1), 1)
     x, columns = np.arange(0, file.rows, stride), int(rows.lengths.max(initial=0))
     stem = PurePosixPath(file.file).stem
+    lines = np.arange(file.rows) if query.keep_extremes else x
+    series = []
     if file.kind == "summary":
-        low, high, mean, spread = (rows.column(number, x) for number in range(4))
-        with np.errstate(over="ignore"):
-            curves = [("min", low), ("max", high), ("mean", mean), ("m+std", mean + spread), ("m-std", mean - spread)]
+        curves = _summary_curves(rows, lines)
     elif columns == 1:
         windows = rows.column(0, np.arange(file.rows - file.rows % stride)).reshape(-1, min(stride, file.rows))
-        extremes = np.fmin.reduce(windows, axis=1), np.fmax.reduce(windows, axis=1)
-        curves = [*zip(("running_min", "running_max"), extremes, strict=True), (stem, rows.column(0, x))]
+        for name, extreme in (("running_min", np.fmin), ("running_max", np.fmax)):
+            series.append(_series(name, x[: len(windows)], extreme.reduce(windows, axis=1), len(x)))
+        curves = iter([(stem, rows.column(0, lines))])
     else:
         shown = min(columns, query.max_curves or run.settings.max_curves)
         if shown * len(x) > MAX_POINTS:
-            raise ParameterError(f"At most {MAX_POINTS:,} points are returned. Change sample or max_curves.")
-        curves = [(f"{stem}[{number}]", rows.column(number, x)) for number in range(shown)]
+            raise ParameterError(f"sample: at most {MAX_POINTS:,} points are returned. Ask for fewer, or fewer curves.")
+        curves = ((f"{stem}[{number}]", rows.column(number, lines)) for number in range(shown))
+    series += [_series(name, lines, y, len(x)) for name, y in curves]
     return Chart(
         **file.model_dump(),
-        series=[ChartSeries(name=name, x=x[: len(y)].tolist(), y=finite_or_null(y)) for name, y in curves],
+        series=series,
         columns=columns,
         stride=stride,
         thinned=len(x) < file.rows,
         chart_height=run.settings.chart_height,
     )
+
+
+def _summary_curves(rows: _Rows, lines: Ints) -> Iterator[tuple[str, Floats]]:
+    low, high, mean, spread = (rows.column(number, lines) for number in range(4))
+    with np.errstate(over="ignore"):
+        above, below = mean + spread, mean - spread
+    yield from [("min", low), ("max", high), ("mean", mean), ("m+std", above), ("m-std", below)]
+
+
+def _series(name: str, x: Ints, y: Floats, max_points: int) -> ChartSeries:
+    kept = thinned_floats(y, max_points)
+    return ChartSeries(name=name, x=x[kept].tolist(), y=finite_or_null(y[kept]))
 
 
 def _chart_file(recording: Recording) -> ChartFile:

@@ -9,7 +9,14 @@ from pydantic import BaseModel, Field
 
 from tracelens.analysers.base import analyser
 from tracelens.analysers.ordering import ordered
-from tracelens.analysers.training.explained import MIN_CONFIDENCE, PredictionType, Sample, explain_recording, explained
+from tracelens.analysers.training.explained import (
+    MIN_CONFIDENCE,
+    Inference,
+    PredictionType,
+    Sample,
+    explain_recording,
+    explained,
+)
 from tracelens.model.errors import ParameterError
 from tracelens.model.queries import Order, Page, PageQuery, Query, SearchText
 from tracelens.model.schemas.training import ExplainScoreRow
@@ -55,6 +62,16 @@ class SamplesQuery(SampleFilter, PageQuery):
     pass
 
 
+class InferencesQuery(PageQuery):
+    label: SearchText | None = None
+    prediction_type: PredictionType | None = None
+    order: Order | None = Field(default=None, description="By confidence. Default: as logged.")
+
+
+class SampleInference(Inference):
+    sample: int
+
+
 class Score(BaseModel):
     explainer: str
     metric: str
@@ -95,6 +112,21 @@ def explanations(run: RunData, query: Query) -> ExplainJob:
 def explained_samples(run: RunData, query: SamplesQuery) -> Page[Sample]:
     """Samples with their inferences, saliency maps and occlusion layers. `explanations/image` gives the pictures."""
     return page_of_samples(run, query, query.rows)
+
+
+@analyser("explanations/inferences", needs=("explain_samples",))
+def explained_inferences(run: RunData, query: InferencesQuery) -> Page[SampleInference]:
+    """One row for each sample and label, so that the label, the outcome and the order all concern one inference."""
+    found = [
+        (sample.id, inference)
+        for sample in explained(run).samples.values()
+        for inference in sample.inferences
+        if query.label in (None, inference.label) and query.prediction_type in (None, inference.prediction_type)
+    ]
+    if query.order:
+        found = ordered(found, lambda pair: pair[1].confidence, query.order)
+    items = [SampleInference(**dict(inference), sample=sample) for sample, inference in query.page_of(found)]
+    return Page[SampleInference](items=items, total=len(found))
 
 
 def page_of_samples(run: RunData, query: SampleFilter, rows: slice) -> Page[Sample]:

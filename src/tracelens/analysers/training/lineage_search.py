@@ -23,7 +23,7 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
 OPERATORS = ("eq", *_ORDERINGS, "in", "not_in")
 _CONDITION = re.compile(rf"(.+?) +({'|'.join(OPERATORS)}) +(.+)", re.DOTALL).fullmatch
 _FIELDS = ("run", "tag", "remark", *LineageColumns.model_fields)
-_GROUPS = ("metric", "user_defined")
+_GROUPS = ("metric", "user_defined", "label")
 _TEXT_FIELDS = {"run", "remark"} | {
     name for name, field in LineageColumns.model_fields.items() if field.annotation == str | None
 }
@@ -34,6 +34,7 @@ class RunLineage(Lineage):
     run: str
     tag: int | None = None
     remark: str | None = None
+    label: dict[str, str] = Field(default={}, description="The run's labels.")
 
     def value_of(self, field: str) -> Any:
         group, _, name = field.partition("/")
@@ -66,7 +67,8 @@ def sortable(value: object) -> float | str | None:
 def _known_field(field: str) -> str:
     group, _, name = field.partition("/")
     if field not in _FIELDS and not (group in _GROUPS and name):
-        raise ValueError(f"{field} is no field; there are {', '.join(_FIELDS)}, metric/NAME and user_defined/NAME")
+        known = [*_FIELDS, *(f"{group}/NAME" for group in _GROUPS)]
+        raise ValueError(f"{field} is no field; there are {', '.join(known)}")
     return field
 
 
@@ -82,7 +84,7 @@ def parse_condition(text: str) -> Condition:
     if word in ("in", "not_in"):
         if not isinstance(value, list):
             raise ValueError(f'{word} takes a JSON list, such as ["Adam", "SGD"]')
-    elif field in _TEXT_FIELDS:
+    elif field in _TEXT_FIELDS or field.startswith("label/"):
         value = value if value is None or written.startswith('"') else written
     elif field in _FIELDS and isinstance(value, str | list | dict) and value != "NaN":
         raise ValueError(f"{field} is a number, and {written} is not")

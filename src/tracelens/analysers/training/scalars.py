@@ -27,8 +27,19 @@ class CurveQuery(StepRangeQuery):
     )
 
 
-class ScalarsQuery(CurveQuery):
+class SmoothingQuery(CurveQuery):
+    smoothing: float = Field(default=0, ge=0, lt=1, description="The weight of the past in `smoothed`; 0 for none.")
+
+
+class ScalarsQuery(SmoothingQuery):
     tag: Tag
+
+
+class SmoothedCurve(BaseModel):
+    """An exponential moving average over all finite values from the first on. It is thinned afterwards."""
+
+    steps: list[int]
+    values: list[float | None] = Field(description="Null where the logged value is not finite.")
 
 
 class Scalars(BaseModel):
@@ -39,6 +50,8 @@ class Scalars(BaseModel):
     total: int = Field(description="Points in the range of steps, before thinning.")
     thinned: bool
     superseded: int = Field(description="Values of the tag that a restart or a later value of the same step replaced.")
+    non_positive: int = Field(default=0, description="Of `total`, those of 0 or less, which a log scale cannot show.")
+    smoothed: SmoothedCurve | None = None
 
 
 @analyser("scalars", needs=("scalars",))
@@ -53,7 +66,8 @@ def chosen_series(run: RunData, tags: Sequence[str], query: CurveQuery) -> list[
     return [found[tag] for tag in dict.fromkeys(tags or found) if tag in found]
 
 
-def curve(series: Series, query: CurveQuery) -> Scalars:
+def curve(series: Series, query: SmoothingQuery) -> Scalars:
+    smoothed = _smoothed(series, query) if query.smoothing else None
     series = series.within(query)
     shown = _thinned(series, query.max_points)
     return Scalars.model_construct(
@@ -64,7 +78,30 @@ def curve(series: Series, query: CurveQuery) -> Scalars:
         total=len(series),
         thinned=len(shown) < len(series),
         superseded=series.superseded,
+        non_positive=int(np.count_nonzero(series.floats("value") <= 0)),
+        smoothed=smoothed,
     )
+
+
+def _smoothed(series: Series, query: SmoothingQuery) -> SmoothedCurve:
+    values = series.floats("value")
+    is_finite = np.isfinite(values)
+    averages = np.full(len(values), np.nan)
+    averages[is_finite] = _moving_average(values[is_finite], query.smoothing)
+    is_shown = np.isin(series.steps, series.within(query).steps)
+    steps, averages = series.steps[is_shown], averages[is_shown]
+    kept = thinned_floats(averages, query.max_points or len(averages))
+    return SmoothedCurve.model_construct(steps=steps[kept].tolist(), values=finite_or_null(averages[kept]))
+
+
+def _moving_average(values: NDArray[np.float64], weight: float) -> NDArray[np.float64]:
+    """Corrected for its start, as in TensorBoard. Each pass doubles how far back the sums reach."""
+    sums = values * (1 - weight)
+    reach = 1
+    while reach < len(sums) and weight**reach > 0:
+        sums[reach:] += weight**reach * sums[:-reach]
+        reach *= 2
+    return sums / (1 - weight ** np.arange(1, len(sums) + 1))
 
 
 def csv_lines(run_name: str, series: Series, query: CurveQuery) -> Iterator[str]:

@@ -29,6 +29,7 @@ _COMPARISON_ERRORS = documented(*_ERRORS, errors.NotFoundError, errors.Unreadabl
 class _TwoRuns(PlainQuery):
     baseline: SearchText = Field(description="A named baseline, or else a run's id or name.")
     candidate: SearchText = Field(description="A run's id or name.")
+    baseline_is_run: bool = Field(default=False, description="`baseline` is a run, even if a baseline has that name.")
 
 
 class ComparisonQuery(_TwoRuns, CompareOptions):
@@ -50,7 +51,7 @@ async def compare_runs(
 ) -> Response:
     """Whether the candidate is slower than the baseline or breaks a budget, and why. A regression is still a 200."""
     baseline, candidate = await _loaded(workspace, query, service.load_timeout_s)
-    options = query.model_dump(exclude={"baseline", "candidate"})
+    options = query.model_dump(exclude=set(_TwoRuns.model_fields))
     return await json_answer(lambda: candidate.compare(baseline, **options))
 
 
@@ -65,7 +66,8 @@ async def get_differences(
 
 async def _loaded(workspace: Workspace, query: _TwoRuns, timeout_s: float) -> tuple[Run, Run]:
     deadline = time.monotonic() + timeout_s
-    baseline = await asyncio.to_thread(workspace.baselines.resolve, query.baseline)
+    resolve = workspace.run if query.baseline_is_run else workspace.baselines.resolve
+    baseline = await asyncio.to_thread(resolve, query.baseline)
     candidate = workspace.run(query.candidate)
     # Waiting here holds no thread.
     for run in (candidate, baseline):

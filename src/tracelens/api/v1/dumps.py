@@ -3,26 +3,29 @@
 import asyncio
 import itertools
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
 from tracelens.analysers.dumps.browse import SliceQuery, TensorId, TensorQuery
 from tracelens.analysers.dumps.catalog import Catalog, catalog_of
 from tracelens.analysers.dumps.comparison import Criteria, DumpComparison, compare_dumps
-from tracelens.analysers.tensors.chunks import chunks
+from tracelens.analysers.tensors.chunks import chunks, require_numbers
 from tracelens.analysers.tensors.difference import TensorDifference, tensor_difference
+from tracelens.analysers.tensors.metrics import require_same_shape, subtract
 from tracelens.api.answers import json_answer
-from tracelens.api.dependencies import CurrentService, RequestedRun, ScannedWorkspace
+from tracelens.api.dependencies import CurrentService, RequestedRun, ScannedWorkspace, Service
 from tracelens.api.problems import documented
 from tracelens.api.v1.analyses import RUN_ERRORS
 from tracelens.model.answers.jobs import Job
 from tracelens.model.errors import NotFoundError, ParameterError
 from tracelens.model.queries import PageQuery, SearchText
 from tracelens.model.tensors import Tensor, Tolerance, npy_header
+from tracelens.workspace import Run
 from tracelens.workspace.conversions import RETENTION, ConversionRequest
 
 router = APIRouter(tags=["dumps"])
@@ -53,20 +56,40 @@ async def download_dump_tensor(
         return name, np.frombuffer(payload, np.uint8) if isinstance(payload, bytes) else payload
 
     name, values = await run.ask_async(lambda data: fetch(catalog_of(data)), service.load_timeout_s)
-    header = npy_header(values.dtype, values.shape)
+    return _npy_answer(name, values, chunks(values))
+
+
+def _npy_answer(name: str, like: Tensor, parts: Iterable[Tensor]) -> Response:
+    """The parts, in order, as one file with the shape and the type of `like`."""
+    header = npy_header(like.dtype, like.shape)
     name = re.sub(r"[^A-Za-z0-9.-]", "_", name)[:200]
     headers = {
         "Content-Disposition": f'attachment; filename="{name}.npy"',
-        "Content-Length": str(len(header) + values.nbytes),
+        "Content-Length": str(len(header) + like.nbytes),
     }
-    pieces = itertools.chain([header], (chunk.tobytes() for chunk in chunks(values)))
+    pieces = itertools.chain([header], (part.tobytes() for part in parts))
     return StreamingResponse(pieces, headers=headers, media_type="application/octet-stream")
 
 
-class TensorDiffQuery(SliceQuery):
+class PairQuery(TensorQuery):
     other_id: TensorId
     other_run: SearchText | None = Field(default=None, description="The run of `other_id`. Default: this one.")
+
+
+class TensorDiffQuery(PairQuery, SliceQuery):
     tolerance: Tolerance = 0
+    rtol: FiniteFloat = Field(default=0, ge=0, description="Differences up to atol + rtol * |other| are shown as 0.")
+    atol: FiniteFloat = Field(default=0, ge=0)
+
+
+async def _pair(run: Run, service: Service, query: PairQuery) -> tuple[Tensor, Tensor]:
+    other_run = run if query.other_run is None else service.workspace.run(query.other_run)
+
+    async def values(holder: Run, tensor_id: str) -> Tensor:
+        catalog = await holder.ask_async(catalog_of, service.load_timeout_s)
+        return await asyncio.to_thread(lambda: catalog.values(catalog.row_of(tensor_id)))
+
+    return await values(run, query.id), await values(other_run, query.other_id)
 
 
 @router.get(
@@ -76,15 +99,27 @@ async def get_dumps_diff(
     run: RequestedRun, service: CurrentService, query: Annotated[TensorDiffQuery, Query()]
 ) -> Response:
     """Up to two axes of one dumped tensor minus another, with measures of the whole difference."""
-    other_run = run if query.other_run is None else service.workspace.run(query.other_run)
-    other = await other_run.ask_async(catalog_of, service.load_timeout_s)
+    first, second = await _pair(run, service, query)
+    options = query.model_dump(include={"dims", "tolerance", "rtol", "atol", "seek"})
+    return await json_answer(lambda: tensor_difference(first, second, **options))
 
-    def subtract(catalog: Catalog) -> TensorDifference:
-        first, second = catalog.values(catalog.row_of(query.id)), other.values(other.row_of(query.other_id))
-        return tensor_difference(first, second, query.dims, query.tolerance)
 
-    difference = await run.ask_async(lambda data: subtract(catalog_of(data)), service.load_timeout_s)
-    return await json_answer(lambda: difference)
+@router.get(
+    "/runs/{run_id}/dumps/diff/download",
+    operation_id="download_dumps_diff",
+    response_class=StreamingResponse,
+    responses=RUN_ERRORS | _bytes_of("application/octet-stream"),
+)
+async def download_dumps_diff(
+    run: RequestedRun, service: CurrentService, query: Annotated[PairQuery, Query()]
+) -> Response:
+    """One dumped tensor minus another as a .npy file, in double precision. No tolerance applies."""
+    first, second = await _pair(run, service, query)
+    require_same_shape(first, second)
+    for tensor in (first, second):
+        require_numbers(tensor)
+    like = np.broadcast_to(subtract(np.zeros((), first.dtype), np.zeros((), second.dtype)), first.shape)
+    return _npy_answer("difference", like, map(subtract, chunks(first), chunks(second)))
 
 
 class ComparisonQuery(Criteria, PageQuery):

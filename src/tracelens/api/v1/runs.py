@@ -1,4 +1,4 @@
-"""Listing, uploading, labelling and deleting runs."""
+"""Listing, uploading, labelling, renaming and deleting runs."""
 
 import asyncio
 from typing import Annotated
@@ -12,14 +12,14 @@ from tracelens.model import errors
 from tracelens.model.answers.runs import RunInfo
 from tracelens.model.errors import ConflictError, DiskFullError, NotFoundError, ParameterError
 from tracelens.model.queries import Page
-from tracelens.model.user_data import RunChange, UploadQuery
+from tracelens.model.user_data import Named, RunChange, UploadQuery
 from tracelens.workspace import RunsQuery
 
 router = APIRouter(tags=["runs"], responses=documented(ParameterError, errors.StillLoadingError, errors.StorageError))
 
 _ARCHIVE = {
     "required": True,
-    "description": "A tar, tar.gz or zip of the run's folder. The content type is ignored.",
+    "description": "A tar, tar.gz or zip of a run's folder, or a file with `file_name`. The content type is ignored.",
     "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
 }
 _UPLOAD_ERRORS = documented(
@@ -72,6 +72,17 @@ async def change_run(run: RequestedRun, change: RunChange) -> RunInfo:
     """Set or clear labels, the tag and the remark of any run, watched or uploaded."""
     await asyncio.to_thread(run.annotate, **change.model_dump(exclude_unset=True))
     return await asyncio.to_thread(run.info)
+
+
+@router.post(
+    "/runs/{run_id}/rename",
+    operation_id="rename_run",
+    responses=documented(NotFoundError, ConflictError, DiskFullError),
+)
+async def rename_run(workspace: ScannedWorkspace, run: RequestedRun, named: Named) -> RunInfo:
+    """Give an upload another name, and so another id. Its labels, tag, remark and baselines go along."""
+    await asyncio.to_thread(workspace.uploads.rename, run.id, named.name)
+    return await asyncio.to_thread(workspace.run(named.name).info)
 
 
 @router.delete(

@@ -20,7 +20,15 @@ from tracelens.analysers.training.lineage_search import (
     SharedDatasets,
     SkippedRun,
 )
-from tracelens.analysers.training.scalars import CSV_HEADER, CurveQuery, Scalars, chosen_series, csv_lines, curve
+from tracelens.analysers.training.scalars import (
+    CSV_HEADER,
+    CurveQuery,
+    Scalars,
+    SmoothingQuery,
+    chosen_series,
+    csv_lines,
+    curve,
+)
 from tracelens.analysers.training.series import Series, Tag
 from tracelens.analysers.training.tensors import DifferenceQuery, logged_tensor, minus_other
 from tracelens.api.answers import PICTURE_RESPONSES, json_answer, picture_answer
@@ -42,6 +50,10 @@ MAX_TAGS = 1000
 class CurvesQuery(CurveQuery):
     run: list[str] = Field(min_length=1, max_length=MAX_RUNS, description="Ids or names.")
     tag: list[Tag] = Field(default=[], max_length=MAX_TAGS, description="Default: every tag.")
+
+
+class SmoothedCurvesQuery(CurvesQuery, SmoothingQuery):
+    pass
 
 
 class CurvesCsvQuery(CurvesQuery):
@@ -96,7 +108,7 @@ def _missing(found: Sequence[tuple[Run, list[Series]]], tags: Sequence[str]) -> 
 
 @router.get("/scalars", operation_id="compare_scalars", response_model=Curves)
 async def compare_scalars(
-    service: CurrentService, workspace: ScannedWorkspace, query: Annotated[CurvesQuery, Query()]
+    service: CurrentService, workspace: ScannedWorkspace, query: Annotated[SmoothedCurvesQuery, Query()]
 ) -> Response:
     """The curves of several runs and tags. Repeat `run` and `tag`."""
     found, skipped = await _chosen(service, workspace, query)

@@ -56,8 +56,13 @@ def format_of(head: bytes) -> Literal["zip", "gzip", "tar"]:
     return "tar"
 
 
-def entries_of(archive: Path, max_entries: int) -> Generator[ArchiveEntry, None, None]:
+def entries_of(archive: Path, max_entries: int, file_name: str | None = None) -> Generator[ArchiveEntry, None, None]:
+    """With `file_name`, what is no archive is one entry of that name."""
     with archive.open("rb") as file, _damage_explained():
+        if file_name and not _is_archive(file):
+            yield ArchiveEntry(file_name, "file", archive.stat().st_size, partial(_chunks, lambda: archive.open("rb")))
+            return
+        file.seek(0)
         kind = format_of(file.read(HEAD_BYTES))
         file.seek(0)
         if kind == "zip":
@@ -70,6 +75,15 @@ def entries_of(archive: Path, max_entries: int) -> Generator[ArchiveEntry, None,
                     raise ArchiveError(f"The body is gzip, but holds no tar. {_FORMATS}")
                 inflated.seek(0)
                 yield from _tar_entries(inflated)
+
+
+def _is_archive(file: IO[bytes]) -> bool:
+    try:
+        kind = format_of(file.read(HEAD_BYTES))
+    except ArchiveError:
+        return False
+    file.seek(0)
+    return kind != "gzip" or _starts_a_tar(gzip.GzipFile(fileobj=file).read(HEAD_BYTES))
 
 
 def _starts_a_tar(head: bytes) -> bool:

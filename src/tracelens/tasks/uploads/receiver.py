@@ -62,7 +62,7 @@ class Receiver:
         with _storage_explained():
             claim = await asyncio.to_thread(self._begin, declared_bytes)
             try:
-                await self._spool(body, claim.scratch / "archive")
+                await self._spool(body, claim.scratch / "archive", must_be_archive=not query.file_name)
             except BaseException:
                 await asyncio.shield(asyncio.to_thread(claim.end))
                 raise
@@ -88,13 +88,13 @@ class Receiver:
             unless_ready.pop_all()
         return claim
 
-    async def _spool(self, body: AsyncIterator[bytes], path: Path) -> None:
+    async def _spool(self, body: AsyncIterator[bytes], path: Path, *, must_be_archive: bool) -> None:
         head, pending, received = b"", bytearray(), 0
         async with aiofiles.open(path, "wb") as file:
             while (chunk := await _next_chunk(body)) is not None:
                 received += len(chunk)
                 self._check_size(received)
-                if len(head) < HEAD_BYTES and len(head := head + chunk[:HEAD_BYTES]) >= HEAD_BYTES:
+                if must_be_archive and len(head) < HEAD_BYTES and len(head := head + chunk[:HEAD_BYTES]) >= HEAD_BYTES:
                     format_of(head)
                 pending += chunk
                 if len(pending) >= 4 * CHUNK_BYTES:
@@ -106,7 +106,7 @@ class Receiver:
     def _accept(self, query: UploadQuery, claim: Claim) -> Outcome:
         with claim:
             archive, unpacked = claim.scratch / "archive", claim.scratch.resolve() / "files"
-            files = unpack(archive, unpacked, self.limits, self._stop)
+            files = unpack(archive, unpacked, self.limits, self._stop, query.file_name)
             archive.unlink()
             top = self._run_folder(unpacked)
             prefix = "" if top == unpacked else top.relative_to(unpacked).as_posix() + "/"
@@ -127,7 +127,7 @@ class Receiver:
         names = [run.name for run in discovery.scan()]
         if not names:
             hints = "".join(f" {notice.file}: {notice.message}" for notice in discovery.root_notices)
-            raise UnreadableError(f"The archive holds no profile, summary or dump, outside hidden folders.{hints}")
+            raise UnreadableError(f"The upload holds no profile, summary or dump, outside hidden folders.{hints}")
         # Runs come outermost first. One that holds all the others is the upload, as it would be for `report`.
         if names[0] != ROOT_NAME and not all(name.startswith(names[0] + "/") for name in names[1:]):
             shown = ", ".join(sorted(names)[:_RUNS_NAMED])

@@ -28,13 +28,15 @@ class UnpackedFile:
     sha256: bytes
 
 
-def unpack(archive: Path, folder: Path, limits: UploadLimits, stop: threading.Event) -> dict[str, UnpackedFile]:
+def unpack(
+    archive: Path, folder: Path, limits: UploadLimits, stop: threading.Event, file_name: str | None = None
+) -> dict[str, UnpackedFile]:
     """The files by their path below `folder`. They are on the disk when this returns."""
     files: dict[str, UnpackedFile] = {}
     folders: set[tuple[str, ...]] = set()
     total = 0
     folder.mkdir()
-    with closing(entries_of(archive, limits.entries)) as entries:
+    with closing(entries_of(archive, limits.entries, file_name)) as entries:
         for count, entry in enumerate(entries, 1):
             parts = _safe_parts(entry)
             total += entry.size
