@@ -14,7 +14,7 @@ declare global {
     Get<`/api/v1/${Name}`> extends { responses: { 200: { content: { "application/json": infer A } } } } ? A : never;
 
   type Scope = import("../src/tracelens/web/core/scope.js").Scope;
-  type Run = { id: string; info: Api["RunInfo"]; overview: Api["Overview"] };
+  type Run = { id: string; info: Api["RunInfo"]; overview: Api["Overview"]; changes: EventTarget };
   type Child = Node | string | number | null | undefined | false | Child[];
   type Maybe = number | null | undefined;
   type Values = Record<string, string | number | boolean | null | undefined | (string | number)[]>;

@@ -65,6 +65,21 @@ def test_the_slow_link_stands_out(visitor):
     assert visitor.traces("Compute of each rank")[0]["y"] == ["Stage 0", "Stage 1"]
 
 
+def test_the_findings_open_with_an_account_of_the_step_and_stay_readable_on_a_phone(visitor, ask):
+    page = visitor.open(f"runs/{SLOW}")
+    account = ask(f"runs/{SLOW}/findings")["account"]
+    expect(page.locator(".account")).to_contain_text(f"slow rank {duration(account['parts'][0]['time_ns'])}")
+    size = page.viewport_size
+    page.set_viewport_size({"width": 390, "height": 800})
+    try:
+        assert page.locator(".finding .message").first.bounding_box()["width"] > 300
+        visitor.open("runs")
+        assert page.locator("td.prose").first.bounding_box()["width"] >= 170
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+    finally:
+        page.set_viewport_size(size)
+
+
 def test_kernels_are_sorted_and_filtered_and_the_address_restores_them(visitor, ask):
     page = visitor.open(f"runs/{SLOW}/kernels")
     largest = ask(f"runs/{SLOW}/kernels")["items"][0]
@@ -93,7 +108,7 @@ def test_operators_and_flops(visitor, ask):
     assert visitor.rows("Host operators")[0][:4:3] == [first["name"], duration(first["self_ns"])]
     visitor.open(f"runs/{SLOW}/flops?rank=2&peak=300")
     rate = ask(f"runs/{SLOW}/flops")["items"][2]["tflops_per_s"]
-    assert visitor.figures("FLOPs")["Of the peak"] == f"{rate / 300:.1%}"
+    assert visitor.figures("FLOPs")["Of the peak, while computing"] == f"{rate / 300:.1%}"
 
 
 def test_memory_marks_its_peak_and_a_click_shows_what_is_alive(visitor, ask):
@@ -166,7 +181,7 @@ def test_histograms_images_text_and_mint(visitor, ask):
     assert "Restarted from the checkpoint" in visitor.rows("Text")[0][1]
 
     visitor.open("runs/synthetic-mint/charts")
-    wanted = ask("runs/synthetic-mint/charts", file="fc_w.summary")["series"]
+    wanted = ask("runs/synthetic-mint/charts", file="fc_w.summary", keep_extremes=True)["series"]
     assert [trace["y"] for trace in visitor.traces("fc_w.summary")] == [series["y"] for series in wanted]
 
 
@@ -221,5 +236,5 @@ def test_dumps_name_the_first_bad_operator(visitor):
     page.locator(".verdict", has_text="First difference").get_by_role("button", name="Default/head/Muls-op5").click()
     assert visitor.figures("Values")["Elements that differ"] == "80 (100.0%)"
     with page.expect_download() as download:
-        page.get_by_role("button", name="Download .npy").click()
+        page.get_by_role("button", name="Download the difference").click()
     assert download.value.path().read_bytes().startswith(b"\x93NUMPY")

@@ -86,7 +86,7 @@ def test_a_dropped_archive_is_uploaded_and_a_bad_one_is_explained(visitor, tmp_p
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as packed:
         packed.write(write_trace(tmp_path / "trace.json", ONE_STEP), "trace.json")
-    visitor.refusals.add((422, "api/v1/runs?name=notes"))
+    visitor.refusals.add((422, "&name=notes"))
     page = visitor.open("runs")
     drop = """([name, content]) => {
         const dataTransfer = new DataTransfer();
@@ -95,8 +95,11 @@ def test_a_dropped_archive_is_uploaded_and_a_bad_one_is_explained(visitor, tmp_p
     }"""
     page.evaluate(drop, ["my profile.zip", base64.b64encode(archive.getvalue()).decode()])
     expect(page.locator("tbody").get_by_role("link", name="my-profile")).to_be_visible()
-    page.locator("input[type=file]").set_input_files({"name": "notes.zip", "mimeType": "text/plain", "buffer": b"no"})
-    expect(page.get_by_role("alert")).to_contain_text("notes.zip was not uploaded.")
+    page.locator("main input[type=file]").set_input_files(
+        {"name": "notes.zip", "mimeType": "text/plain", "buffer": b"no"}
+    )
+    expect(page.get_by_role("alert")).to_contain_text("notes.zip was not uploaded. The upload holds no profile")
+    page.reload()
 
 
 def test_names_stay_text_in_tables_and_in_chart_labels(visitor, root, listed):

@@ -6,6 +6,7 @@ import { applyTheme, isDark, onSystemTheme, toggleTheme } from "./core/theme.js"
 import { forgetToken, storedToken } from "./core/token.js";
 import { empty, link } from "./ui/parts.js";
 import { runPage } from "./views/run.js";
+import { uploadTray } from "./views/upload.js";
 
 /** @type {Record<string, {title: string, load: () => Promise<{page: (scope: Scope) => Child | Promise<Child>}>}>} */
 const PAGES = {
@@ -72,7 +73,7 @@ function redraw() {
   draw();
 }
 
-document.body.append(header, main);
+document.body.append(header, uploadTray, main);
 addEventListener("hashchange", draw);
 onSystemTheme(redraw);
 draw();

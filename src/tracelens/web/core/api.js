@@ -34,16 +34,16 @@ export function problemOf(status, body) {
  * @param {string} path
  * @param {object} [query]
  * @param {AbortSignal} [signal]
- * @param {object} [body] With one, the request is a POST.
+ * @param {object} [body]
+ * @param {string} [method] With a body, the default is POST.
  */
-export async function request(path, query = {}, signal = undefined, body = undefined) {
+export async function request(path, query = {}, signal = undefined, body = undefined, method = body ? "POST" : "GET") {
   const url = `api/v1/${path}${queryString(/** @type {Values} */ (query))}`;
   for (;;) {
     const token = storedToken();
     const headers = new Headers(token ? { Authorization: `Bearer ${token}` } : {});
     if (body) headers.set("Content-Type", "application/json");
-    const sent = body && { method: "POST", body: JSON.stringify(body) };
-    const response = await fetch(url, { headers, signal, ...sent }).catch((error) => {
+    const response = await fetch(url, { headers, signal, method, body: JSON.stringify(body) }).catch((error) => {
       throw signal?.aborted ? error : new ApiError("unreachable", UNREACHABLE);
     });
     if (response.ok) return response;
@@ -53,6 +53,9 @@ export async function request(path, query = {}, signal = undefined, body = undef
     else throw problem;
   }
 }
+
+/** @type {(method: string, path: string, body?: object) => Promise<Response>} A change goes on when its page is left. */
+export const change = (method, path, body) => request(path, {}, undefined, body, method);
 
 /**
  * The rows of a list, page after page.

@@ -4,8 +4,9 @@ import { ApiError, request, runPath } from "./api.js";
 import { inPageTerms, passToBox } from "./boxes.js";
 import { fill, h } from "./dom.js";
 import { rankRanges } from "./format.js";
+import { Refusal } from "./reading.js";
 
-const POLL_MS = 2000;
+export const POLL_MS = 2000;
 
 class RankWithoutData extends Error {
   /** @param {number} rank @param {readonly number[]} ranks Those that have it. */
@@ -19,6 +20,8 @@ class RankWithoutData extends Error {
 export class Scope {
   /** @type {Set<string>} */
   keysRead = new Set();
+  isDrawn = false;
+  isStale = false;
 
   /** @param {AbortSignal} signal @param {() => void} redraw */
   constructor(signal, redraw) {
@@ -108,6 +111,19 @@ export class Scope {
     return first;
   }
 
+  /** Redraw this region whenever the run's files change. @param {Run} run */
+  follow(run) {
+    /** @param {Event} event */
+    const onChange = (event) => {
+      // Then nobody need say that there is newer data.
+      event.preventDefault();
+      // A slow answer is not given up for a newer one, or a busy run would never show any.
+      if (this.isDrawn) this.redraw();
+      else this.isStale = true;
+    };
+    run.changes.addEventListener("change", onChange, { signal: this.signal });
+  }
+
   /**
    * A region inside this one. Its old content stays until the new is ready.
    * @param {(scope: Scope) => Child | Promise<Child>} render
@@ -131,6 +147,8 @@ export class Scope {
       if (scope.signal.aborted) return;
       fill(element, content);
       element.removeAttribute("aria-busy");
+      scope.isDrawn = true;
+      if (scope.isStale) draw();
     };
     this.signal.addEventListener("abort", () => shown.abort());
     if (!this.signal.aborted) draw();
@@ -144,6 +162,8 @@ export function failure(error, retry) {
     const onclick = () => choose({ rank: error.other });
     return h("p", { class: "state" }, error.message, " ", h("button", { onclick }, `Show rank ${error.other}`));
   }
+  // The box that holds the same text says why.
+  if (error instanceof Refusal) return h("p", { class: "state" }, "Correct the marked box to see this.");
   if (!(error instanceof ApiError)) console.error(error);
   else if (error.code === "not_recorded") return h("p", { class: "state" }, inPageTerms(error.message));
   else if (error.code === "invalid_parameter") return h("p", { class: "state" }, passToBox(error.message));

@@ -50,7 +50,15 @@ export const findingList = (runId, findings, hasTimeline = false) =>
       h(
         "aside",
         {},
-        gain ? h("div", {}, "Gain up to ", h("strong", {}, duration(gain)), per) : null,
+        gain
+          ? h(
+              "div",
+              {},
+              finding.gain_basis === "replay" ? "Gain about " : "Gain up to ",
+              h("strong", {}, duration(gain)),
+              per,
+            )
+          : null,
         place && runId && link(runLink(runId, place[0], place[2]), `See ${place[1]} →`),
       ),
     );

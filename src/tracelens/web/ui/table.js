@@ -1,5 +1,5 @@
 /** Tables. Long ones are sorted and paged by the server. */
-import { setParameters } from "../core/address.js";
+import { parameter, setParameters } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { count, largest, UNKNOWN } from "../core/format.js";
 import { action, empty, meter } from "./parts.js";
@@ -40,9 +40,10 @@ export function quantity(title, key, format, { bar = false, help, sortable = tru
  * @template Row
  * @param {Row[]} rows
  * @param {(Column<NoInfer<Row>> | false)[]} wanted
- * @param {{marked?: (row: Row) => boolean, heading?: (column: Column<Row>) => HTMLElement | undefined}} [options]
+ * @param {{marked?: (row: Row) => boolean, heading?: (column: Column<Row>) => HTMLElement | undefined, isPinned?: boolean}} [options]
+ *   `isPinned` keeps the first column in view while the others scroll.
  */
-export function table(rows, wanted, { marked, heading } = {}) {
+export function table(rows, wanted, { marked, heading, isPinned } = {}) {
   const shown = wanted
     .filter((column) => column !== false)
     .filter((column) => !column.optional || rows.some((row) => column.cell(row) !== UNKNOWN));
@@ -51,13 +52,37 @@ export function table(rows, wanted, { marked, heading } = {}) {
   const body = rows.map((row) => {
     const cells = shown.map((column, index) => {
       const bar = column.bar && meter((column.bar(row) ?? 0) / longest[index]);
-      const cell = h("td", { class: column.style ?? "number" }, column.cell(row), bar);
+      const content = column.style === "name" ? h("div", {}, column.cell(row)) : column.cell(row);
+      const cell = h("td", { class: column.style ?? "number" }, content, bar);
       if (column.style === "name") cell.title = cell.textContent ?? "";
       return cell;
     });
     return h("tr", { class: marked?.(row) && "marked" }, cells);
   });
-  return h("div", { class: "scroll" }, h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)));
+  const element = h("table", { class: isPinned && "pinned" }, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body));
+  return h("div", { class: "table" }, h("div", { class: "scroll" }, element), fullNamesButton(element));
+}
+
+/** Offered where a name is cut. @param {HTMLElement} element A table. */
+function fullNamesButton(element) {
+  const names = [...element.querySelectorAll("td.name > div, td.name > div > button")];
+  if (!names.length) return null;
+  const isCut = (/** @type {Element} */ name) =>
+    name.scrollWidth > name.clientWidth || name.scrollHeight > name.clientHeight + 1;
+  /** @param {boolean} isFull */
+  const show = (isFull) => {
+    element.classList.toggle("in-full", isFull);
+    button.textContent = isFull ? "Shorten long names" : "Show long names in full";
+    button.hidden = !isFull && !names.some(isCut);
+  };
+  const button = action("Show long names in full", () => {
+    const isFull = !element.classList.contains("in-full");
+    setParameters({ full: isFull && 1 });
+    show(isFull);
+  });
+  show(Boolean(parameter("full")));
+  new ResizeObserver(() => show(element.classList.contains("in-full"))).observe(element);
+  return button;
 }
 
 /** @type {(column: Column<any>, content: Child) => HTMLElement} */
@@ -90,9 +115,9 @@ export function paging(scope, prefix, sort = "", order = "desc", limit = 25) {
  * @param {Paging} state
  * @param {{items: Row[], total: number}} page
  * @param {(Column<NoInfer<Row>> | false)[]} wanted
- * @param {{marked?: (row: Row) => boolean, none?: string}} [options]
+ * @param {{marked?: (row: Row) => boolean, none?: string, isPinned?: boolean}} [options]
  */
-export function pagedTable(state, page, wanted, { marked, none = "Nothing matches." } = {}) {
+export function pagedTable(state, page, wanted, { marked, isPinned, none = "Nothing matches." } = {}) {
   if (!page.total) return empty(none);
   const { prefix, query } = state;
   /** @param {Column<Row>} column */
@@ -111,7 +136,7 @@ export function pagedTable(state, page, wanted, { marked, none = "Nothing matche
     if (isSorted) cell.setAttribute("aria-sort", isAscending ? "ascending" : "descending");
     return cell;
   };
-  return [table(page.items, wanted, { marked, heading }), pager(state, page.total)];
+  return [table(page.items, wanted, { marked, heading, isPinned }), pager(state, page.total)];
 }
 
 /** @type {(state: Paging, total: number) => Child} */

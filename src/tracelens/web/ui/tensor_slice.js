@@ -45,20 +45,19 @@ export function sliceView(slice) {
 }
 
 /** @param {Api["TensorDifference"]} difference */
-function measures({ metrics, threshold }) {
+function measures({ metrics, threshold, beyond_tolerance_count: differing }) {
   return [
     figures([
-      [
-        "Elements that differ",
-        `${count(metrics.differing_count)} (${percent(metrics.differing_count / metrics.count)})`,
-      ],
+      ["Elements that differ", `${count(differing)} (${percent(differing / metrics.count)})`],
       ["Largest difference", plainValue(metrics.max_finite_difference)],
       ["Cosine similarity", plainValue(metrics.cosine)],
       ["Euclidean distance", plainValue(metrics.euclidean_distance)],
     ]),
     note(
       "These four are of the whole tensors.",
-      threshold > 0 && ` Differences up to ${plainValue(threshold)} are drawn as 0.`,
+      differing < metrics.differing_count &&
+        ` ${count(metrics.differing_count - differing)} more differ within the tolerance, and are drawn as 0.`,
+      threshold > 0 && ` The slider hides differences up to ${plainValue(threshold)}.`,
     ),
   ];
 }

@@ -90,7 +90,9 @@ function rankMap(ranks, { key, title, format, unit: unitOf }) {
   const grid = (cell) =>
     rows.map(({ cells }) => Array.from({ length: width }, (_, x) => (cells[x] ? cell(cells[x]) : null)));
   const hasNumbers = width <= CELLS_WITH_NUMBERS;
-  const median = known.toSorted((a, b) => a - b)[known.length >> 1];
+  const isRate = key === "tflops_per_s";
+  // Of two middle ranks, the better one is the norm. Else one slow rank of two would be the one that looks normal.
+  const median = known.toSorted((a, b) => (isRate ? b - a : a - b))[(known.length - 1) >> 1];
   // The colours span at least 30% each way, so that noise does not look like a fault.
   const reach = Math.max(largest(known.map((value) => value - median)), median * 0.3) || 1;
   const trace = {
@@ -99,7 +101,7 @@ function rankMap(ranks, { key, title, format, unit: unitOf }) {
     z: grid((rank) => (rank[key] == null ? null : rank[key] / unit.size)),
     zmin: (median - reach) / unit.size,
     zmax: (median + reach) / unit.size,
-    reversescale: key === "tflops_per_s",
+    reversescale: isRate,
     text: grid((rank) => hover(`Rank ${rank.rank}`, format(rank[key]))).map((row) => row.map((text) => text ?? "")),
     texttemplate: hasNumbers ? "%{text}" : undefined,
     textfont: { size: 11 },

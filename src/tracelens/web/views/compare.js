@@ -13,23 +13,37 @@ import { badge, columns, empty, figures, link, note, panel, row } from "../ui/pa
 import { table } from "../ui/table.js";
 
 const ROWS_SHOWN = 20;
+const RUN_PREFIX = "run:";
 
 /** @type {(run: Api["RunInfo"]) => boolean} */
 const mayHaveTiming = (run) =>
   run.formats.some((format) => !/summary|tensorboard|lineage|explain|mint|dump|msprobe|flight-recorder/.test(format));
+
+/** @type {(runId: string) => string} For the parameter `baseline`, in which a bare name is first of all a named baseline. */
+export const asBaseline = (runId) => RUN_PREFIX + runId;
+
+/** @type {(baseline: string) => {baseline: string, baseline_is_run: boolean}} */
+function baselineQuery(baseline) {
+  const isRun = baseline.startsWith(RUN_PREFIX);
+  return { baseline: isRun ? baseline.slice(RUN_PREFIX.length) : baseline, baseline_is_run: isRun };
+}
 
 /** @param {Scope} scope */
 export async function page(scope) {
   const [baseline, candidate] = [scope.text("baseline"), scope.text("candidate")];
   const { items: named } = await scope.get("baselines", { limit: 1000 });
   const isNamed = named.some(({ name }) => name === baseline);
-  const runs = await runOptions(scope, isNamed ? [candidate] : [baseline, candidate], mayHaveTiming);
-  const baselines = named.map(
-    ({ name, run_name: run }) => /** @type {const} */ ([name, `${name} (now ${run ?? "gone"})`]),
+  const baselineId = isNamed ? "" : baselineQuery(baseline).baseline;
+  const runs = await runOptions(scope, [baselineId, candidate], mayHaveTiming);
+  const asBaselines = runs.map(
+    ([id, name]) => /** @type {const} */ ([id === baselineId ? baseline : asBaseline(id), name]),
   );
-  const swap = () => choose({ baseline: candidate, candidate: baseline });
+  const baselines = named.map(
+    ({ name, run_name: run }) => /** @type {const} */ ([name, `baseline ${name} (now ${run ?? "gone"})`]),
+  );
+  const swap = () => choose({ baseline: candidate && asBaseline(candidate), candidate: baselineId });
   const controls = row(
-    select(scope, "Baseline", "baseline", [["", "choose…"], ...baselines, ...runs]),
+    select(scope, "Baseline", "baseline", [["", "choose…"], ...baselines, ...asBaselines]),
     h("button", { onclick: swap, disabled: isNamed, "data-key": "swap" }, "Swap"),
     select(scope, "Candidate", "candidate", [["", "choose…"], ...runs]),
     textBox(scope, "Slowdown allowed", "max_slowdown", "5%", 4),
@@ -41,7 +55,7 @@ export async function page(scope) {
 
 /** @type {(scope: Scope, baseline: string, candidate: string) => Promise<Child>} */
 async function comparison(scope, baseline, candidate) {
-  const query = { baseline, candidate, top: ROWS_SHOWN, max_slowdown: scope.text("max_slowdown") };
+  const query = { ...baselineQuery(baseline), candidate, top: ROWS_SHOWN, max_slowdown: scope.text("max_slowdown") };
   const found = await scope.get("comparisons", query).catch((error) => {
     if (error instanceof ApiError && error.code === "not_comparable") return error;
     throw error;
@@ -88,25 +102,39 @@ async function comparison(scope, baseline, candidate) {
 /** @type {(scope: Scope, baseline: string, candidate: string, reason: ApiError) => Promise<Child>} */
 async function differences(scope, baseline, candidate, reason) {
   // A run without any timing has nothing to show.
-  const found = await scope.get("differences", { baseline, candidate, top: ROWS_SHOWN }).catch(() => null);
+  const found = await scope
+    .get("differences", { ...baselineQuery(baseline), candidate, top: ROWS_SHOWN })
+    .catch(() => null);
   if (!found) throw reason;
   const hasSteps = found.per === "step";
   return [
-    panel("Verdict", null, h("p", { class: "verdict" }, badge("No verdict", "warning"), " ", reason.message)),
+    panel(
+      "Verdict",
+      null,
+      h("p", { class: "verdict" }, badge("No verdict", "warning"), " ", reason.message),
+      warningsOf(found.notices),
+    ),
     panel("Metrics", note(hasSteps ? "In a step" : "Over the recording"), metricTable(found.metrics)),
     operatorPanel(found, hasSteps),
     found.notices.length > 0 && panel("Notices", null, table(found.notices, NOTICE_COLUMNS)),
   ];
 }
 
+/** @param {Api["Notice"][]} notices What casts doubt on a verdict stands beside it. Those about single files are listed below. */
+const warningsOf = (notices) =>
+  notices
+    .filter(({ severity, file }) => severity !== "info" && !file)
+    .map(({ severity, message }) => h("p", {}, badge(severity, severity), " ", message));
+
 /** @param {Api["Comparison"]} found */
-function verdict({ verdict, summary, step_time: time, caveats, by_phase: phases = [] }) {
+function verdict({ verdict, summary, step_time: time, caveats, notices, by_phase: phases = [] }) {
   const mark = verdict === "pass" ? badge("✓ Pass", "good") : badge("✕ Regression", "error");
   const { change_low: low, change_high: high } = time;
   return panel(
     "Verdict",
     null,
     h("p", { class: "verdict" }, mark, " ", !!caveats?.length && [badge("partial data", "warning"), " "], summary),
+    warningsOf(notices),
     time.basis !== "not_timed" &&
       figures([
         ["Baseline", duration(time.baseline_ns)],

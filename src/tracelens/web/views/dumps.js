@@ -11,6 +11,14 @@ import { chosenDims, sliceView, toleranceSlider } from "../ui/tensor_slice.js";
 
 /** @typedef {Pick<Api["DumpTensor"], "op_name" | "op_type" | "direction" | "slot" | "rank" | "iteration">} Place */
 
+const USUAL = { rtol: 1e-3, atol: 1e-5 };
+
+/** @param {Scope} scope */
+const tolerancesOf = (scope) => ({
+  rtol: scope.number("rtol") ?? USUAL.rtol,
+  atol: scope.number("atol") ?? USUAL.atol,
+});
+
 /** @type {(run: Api["RunInfo"]) => boolean} */
 export const isDump = (run) => run.formats.some((format) => /dump|msprobe/.test(format));
 
@@ -29,8 +37,8 @@ export async function view(scope, run) {
   const against = [
     select(scope, "Reference run", "reference", [["", "none"], ...others], { tensor: null, other: null }),
     reference && [
-      textBox(scope, "rtol", "rtol", "1e-3", 5, { read: notNegative }),
-      textBox(scope, "atol", "atol", "1e-5", 5, { read: notNegative }),
+      textBox(scope, "rtol", "rtol", USUAL.rtol.toExponential(), 5, { read: notNegative }),
+      textBox(scope, "atol", "atol", USUAL.atol.toExponential(), 5, { read: notNegative }),
     ],
   ];
   return [
@@ -84,11 +92,10 @@ async function firstNonFinite(scope, run) {
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function comparison(scope, run) {
   const state = paging(scope, "pairs_", "", "asc", 10);
-  const tolerances = { rtol: scope.number("rtol"), atol: scope.number("atol") };
   const found = await scope.get("dump-comparisons", {
     left: run.id,
     right: scope.text("reference"),
-    ...tolerances,
+    ...tolerancesOf(scope),
     ...state.rows,
   });
   const { first_difference: first, first_non_finite: broken } = found;
@@ -123,6 +130,8 @@ async function viewer(scope, run) {
   const [id, other] = [scope.text("tensor"), scope.text("other")];
   if (!id) return null;
   const { tensor } = await scope.analyse(run, "dumps/statistics", { id });
+  const reference = scope.text("reference");
+  const pair = { id, other_id: other, other_run: reference || undefined };
   const values = scope.live(async (scope) => {
     if (!tensor.has_values) {
       const recorded = Object.entries(tensor.recorded ?? {});
@@ -131,29 +140,28 @@ async function viewer(scope, run) {
         facts(recorded.map(([name, value]) => [name, plainValue(value)])),
       ];
     }
-    const query = { id, dims: chosenDims(scope) };
+    const query = { id, dims: chosenDims(scope), seek: true };
     if (!other) return sliceView(await scope.analyse(run, "dumps/slice", query));
-    const against = {
-      other_id: other,
-      other_run: scope.text("reference") || undefined,
-      tolerance: scope.number("tolerance"),
-    };
-    return sliceView(await scope.analyse(run, "dumps/diff", { ...query, ...against }));
+    const tolerances = { tolerance: scope.number("tolerance"), ...(reference && tolerancesOf(scope)) };
+    return sliceView(await scope.analyse(run, "dumps/diff", { ...query, ...pair, ...tolerances }));
   });
+  const stem = `${tensor.op_name}.${tensor.direction}.${tensor.slot}`;
   const controls = [
     tensor.has_values && [
       other && toleranceSlider(scope),
-      textBox(scope, "Slice", "dims", "first plane", 14),
-      downloadButton(
-        "Download .npy",
-        runPath(run.id, "dumps/download"),
-        { id },
-        `${tensor.op_name}.${tensor.direction}.${tensor.slot}.npy`,
-      ),
+      textBox(scope, "Slice", "dims", other ? "first that differs" : "first plane, or NaN", 14),
+      other
+        ? downloadButton(
+            "Download the difference",
+            runPath(run.id, "dumps/diff/download"),
+            pair,
+            `${stem}.difference.npy`,
+          )
+        : downloadButton("Download .npy", runPath(run.id, "dumps/download"), { id }, `${stem}.npy`),
     ],
     h("button", { onclick: () => drillDown({ tensor: null, other: null, dims: null, show: null }) }, "Close"),
   ];
-  const subtracted = scope.text("reference") ? "the reference" : "its earlier value";
+  const subtracted = reference ? "the reference" : "its earlier value";
   const title = `${tensor.op_name} (${placeText(tensor)})${other ? `, minus ${subtracted}` : ""}`;
   return panel(
     "Values",

@@ -61,30 +61,23 @@ async function scores(scope, run, { metrics }) {
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function samples(scope, run) {
   const state = paging(scope, "", "", "desc", 6);
-  const [label, outcome] = [scope.text("label"), scope.oneOf("outcome", ["", ...OUTCOME_CODES])];
-  const order = scope.oneOf("order", /** @type {const} */ (["", "asc", "desc"]));
-  const query = { label: [label], prediction_type: outcome ? [outcome] : [], ...state.rows };
-  const found = await scope.analyse(run, "explanations/samples", {
-    ...query,
-    ...(order && { sort: "confidence", order }),
+  const found = await scope.analyse(run, "explanations/inferences", {
+    label: scope.text("label"),
+    prediction_type: scope.oneOf("outcome", ["", ...OUTCOME_CODES]) || undefined,
+    order: scope.oneOf("order", /** @type {const} */ (["", "asc", "desc"])) || undefined,
+    ...state.rows,
   });
-  if (!found.total) return empty("No sample matches.");
-  const cards = found.items.flatMap((sample) =>
-    sample.inferences
-      .filter((each) => (!label || each.label === label) && (!outcome || each.prediction_type === outcome))
-      .map((inference) => card(scope, run, sample, inference)),
-  );
+  if (!found.total) return empty("No sample has that label with that outcome.");
+  const cards = found.items.map((inference) => card(scope, run, inference));
   return [h("div", { class: "columns" }, cards), pager(state, found.total)];
 }
 
-/** @type {(scope: Scope, run: Run, sample: Api["Sample"], inference: Api["Inference"]) => Child} */
-function card(scope, run, sample, { label, confidence, low, high, prediction_type: type, ...drawn }) {
+/** @type {(scope: Scope, run: Run, inference: Api["SampleInference"]) => Child} */
+function card(scope, run, { sample, label, confidence, low, high, prediction_type: type, ...drawn }) {
   /** @type {(caption: string, ...layers: Values[]) => Child} */
   const figure = (caption, ...layers) => {
     const images = scope.live(async (scope) => {
-      const fetched = layers.map((layer) =>
-        picture(scope, run, "explanations/image", { sample: sample.id, ...layer }, caption),
-      );
+      const fetched = layers.map((layer) => picture(scope, run, "explanations/image", { sample, ...layer }, caption));
       return h("div", { class: "layers" }, await Promise.all(fetched));
     });
     return h("figure", { class: "small" }, images, h("figcaption", {}, caption));
@@ -92,7 +85,7 @@ function card(scope, run, sample, { label, confidence, low, high, prediction_typ
   const interval = low != null && ` (95% interval ${percent(finite(low))} to ${percent(finite(high))})`;
   return stack(
     row(
-      h("h3", {}, `Sample ${sample.id}: ${label}`),
+      h("h3", {}, `Sample ${sample}: ${label}`),
       h("span", {}, `${percent(finite(confidence))} confident`, interval),
       type && badge(OUTCOMES[type][0], OUTCOMES[type][1]),
     ),

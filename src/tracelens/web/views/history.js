@@ -1,13 +1,14 @@
 /** One metric over all runs that share a label, such as branch=main. */
 import { choose, pageLink, runLink } from "../core/address.js";
-import { h } from "../core/dom.js";
 import { count, dateTime, inUnit, percent, signed, UNKNOWN } from "../core/format.js";
 import { colour } from "../core/theme.js";
 import { chart, escaped, hover, shortened } from "../ui/chart.js";
 import { select, textBox } from "../ui/controls.js";
+import { labelReader, labelsOf } from "../ui/marks.js";
 import { METRICS } from "../ui/metrics.js";
 import { action, badge, empty, link, note, panel, row } from "../ui/parts.js";
 import { table } from "../ui/table.js";
+import { asBaseline } from "./compare.js";
 
 const RUNS_SHOWN = 100;
 const LABELS_OFFERED = 12;
@@ -15,9 +16,12 @@ const NAMES = /** @type {(keyof typeof METRICS)[]} */ (Object.keys(METRICS));
 
 /** @param {Scope} scope */
 export async function page(scope) {
-  const usual = await commonLabels(scope);
+  const known = await knownLabels(scope);
+  const usual = known.slice(0, LABELS_OFFERED);
   const controls = [
-    textBox(scope, "Runs labelled", "label", usual[0] ?? "branch=main", 22),
+    textBox(scope, "Runs labelled", "label", usual[0] ?? "branch=main", 22, {
+      read: (text) => labelsIn(text, known).join(", "),
+    }),
     select(
       scope,
       "Metric",
@@ -28,28 +32,36 @@ export async function page(scope) {
   const offers = usual.length > 1 && row(usual.map((label) => badge(action(label, () => choose({ label })))));
   const content = scope.live((scope) => {
     const labels = scope.text("label") || usual[0];
-    if (labels)
-      return history(
-        scope,
-        labels.split(",").map((label) => label.trim()),
-      );
-    const command = h("code", {}, "tracelens push PATH --server URL --name NAME --label branch=main");
-    return empty("A history follows the runs that share a label, and no run has one yet. Upload with ", command);
+    if (labels) return history(scope, labelsIn(labels, known));
+    return empty(
+      "A history follows the runs that share a label, and no run has one yet. ",
+      link("#/", "Edit a run"),
+      " to label it.",
+    );
   });
   return panel("History", controls, offers, content);
 }
 
-/** The labels that most runs have. @param {Scope} scope */
-async function commonLabels(scope) {
+/**
+ * Commas part labels, but a value may hold commas too. So the longest stretch that some run has as a label is one.
+ * @type {(text: string, known: string[]) => string[]}
+ */
+function labelsIn(text, known) {
+  const ends = [...text.matchAll(/,(?=\s*[\w./-]+\s*=)|$/g)].map(({ index }) => index);
+  const knownEnd = ends.findLast((end) => known.includes(text.slice(0, end)));
+  const end = knownEnd ?? ends[0];
+  const first = knownEnd == null ? labelReader(text.slice(0, end).trim()) : text.slice(0, end);
+  return end < text.length ? [first, ...labelsIn(text.slice(end + 1).trimStart(), known)] : [first];
+}
+
+/** Those that most runs have come first. @param {Scope} scope */
+async function knownLabels(scope) {
   /** @type {Map<string, number>} */
   const uses = new Map();
   for (const run of (await scope.get("runs", { limit: 1000 })).items) {
-    for (const pair of Object.entries(run.labels ?? {})) uses.set(pair.join("="), (uses.get(pair.join("=")) ?? 0) + 1);
+    for (const label of labelsOf(run)) uses.set(label, (uses.get(label) ?? 0) + 1);
   }
-  return [...uses]
-    .sort((a, b) => b[1] - a[1])
-    .slice(0, LABELS_OFFERED)
-    .map(([label]) => label);
+  return [...uses].sort((a, b) => b[1] - a[1]).map(([label]) => label);
 }
 
 /** @type {(scope: Scope, label: string[]) => Promise<Child>} */
@@ -83,7 +95,7 @@ async function history(scope, label) {
   const change = (point) => {
     const before = newest[newest.indexOf(point) + 1];
     if (!before?.value || point.value == null) return UNKNOWN;
-    const href = pageLink("compare", { baseline: before.run_id, candidate: point.run_id });
+    const href = pageLink("compare", { baseline: asBaseline(before.run_id), candidate: point.run_id });
     return link(href, signed(point.value / before.value - 1, percent));
   };
   const rows = table(newest, [

@@ -17,6 +17,7 @@ export const view = (scope, run) => [
 
 /** @type {(scope: Scope, run: Run, tag: string) => Promise<Child>} */
 async function card(scope, run, tag) {
+  scope.follow(run);
   const { items } = await allPages((rows) => scope.analyse(run, "images", { tag, ...rows }), 100_000);
   const steps = items.map(({ step }) => step);
   const key = `step:${tag}`;

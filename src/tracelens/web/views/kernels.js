@@ -28,7 +28,7 @@ async function kernelTable(scope, run) {
   const rank = scope.rank(run.overview.available.kernels);
   const by = scope.oneOf("by", /** @type {const} */ (["name", "type", "shape"]));
   const [type, shapes, step] = [scope.text("type"), scope.text("shapes"), scope.number("step")];
-  const filters = { search: scope.text("search"), kind: scope.oneOf("kind", ["", ...KINDS]) || undefined, type };
+  const filters = { group: scope.text("search"), kind: scope.oneOf("kind", ["", ...KINDS]) || undefined, type };
   const found = await scope.analyse(run, "kernels", {
     rank,
     by,
@@ -41,7 +41,9 @@ async function kernelTable(scope, run) {
   const nameCell = ({ name, kind, input_shapes: own }) => {
     if (!name) return "(no name)";
     if (by === "name") return spanLink(run, rank, { name, kind }, { step, type, shapes });
-    return action(name, () => choose({ by: "name", type: name, shapes: by === "shape" ? own || "none" : shapes }));
+    return action(name, () =>
+      choose({ by: "name", search: null, type: name, shapes: by === "shape" ? own || "none" : shapes }),
+    );
   };
   const shaped = shapes === "none" ? " without shapes" : ` with the shapes ${inputShapes(shapes)}`;
   return [

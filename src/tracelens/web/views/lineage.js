@@ -1,16 +1,19 @@
 /** The hyperparameters and metrics of all runs, as parallel coordinates and as a table. */
 import { choose, pageLink, runLink } from "../core/address.js";
-import { ApiError } from "../core/api.js";
+import { ApiError, allPages } from "../core/api.js";
 import { finite, plainValue } from "../core/format.js";
+import { Refusal } from "../core/reading.js";
 import { colour, seriesLine } from "../core/theme.js";
 import { chart, escaped, hover, shortened } from "../ui/chart.js";
 import { textBox } from "../ui/controls.js";
 import { action, empty, link, note, panel, swatch } from "../ui/parts.js";
 import { pagedTable, paging } from "../ui/table.js";
+import { conditionsIn } from "./conditions.js";
 import { importance } from "./importance.js";
 
 const MOST_AXES = 12;
 const MOST_LABELS = 8;
+const LONGEST_UNCUT = 24;
 const FIELDS = /** @type {const} */ ([
   "network",
   "optimizer",
@@ -21,46 +24,62 @@ const FIELDS = /** @type {const} */ ([
   "device_num",
 ]);
 
+// In the table, the results come first, so that they are in view however many settings there are.
+const ROLES = /** @type {const} */ (["result", "mark", "setting"]);
+
 /** @typedef {Api["RunLineage"]} Experiment */
-/** @typedef {{field: string, title: string, of: (run: Experiment) => unknown}} Field */
+/** @typedef {{field: string, title: string, of: (run: Experiment) => unknown, role: (typeof ROLES)[number]}} Field */
 
 /** @param {Scope} scope */
-export function page(scope) {
-  const filter = textBox(scope, "Only where", "where", "learning_rate lt 0.01; optimizer eq Adam", 40);
-  return [
-    panel("Experiments", filter, scope.live(experiments)),
-    // A condition that cannot be read is reported once, above.
-    scope.live((scope) => importance(scope, conditions(scope)).catch(unlessInvalid)),
-  ];
+export async function page(scope) {
+  const fields = fieldsOf((await allPages((rows) => scope.get("lineage", rows))).items);
+  const headings = [{ field: "run", title: "Run" }, ...fields];
+  /** @param {string} text */
+  const read = (text) => {
+    conditionsIn(text, headings);
+    return text;
+  };
+  const filter = textBox(scope, "Only where", "where", "learning rate < 0.01; optimizer = Adam", 40, { read });
+  const where = (/** @type {Scope} */ scope) => conditionsIn(scope.text("where"), headings);
+  const content = scope.live((scope) => experiments(scope, fields, where(scope)));
+  const ranking = scope.live(async (scope) => {
+    try {
+      return await importance(scope, where(scope));
+    } catch (error) {
+      // A condition that cannot be read is reported once, above.
+      if (error instanceof Refusal || (error instanceof ApiError && error.code === "invalid_parameter")) return null;
+      throw error;
+    }
+  });
+  return [panel("Experiments", filter, content), ranking];
 }
 
-/** @param {unknown} error */
-function unlessInvalid(error) {
-  if (error instanceof ApiError && error.code === "invalid_parameter") return null;
-  throw error;
+/** @param {Experiment[]} runs @returns {Field[]} Those that some run has, each with a title of its own. */
+function fieldsOf(runs) {
+  /** @type {(group: "metric" | "user_defined" | "label", role: Field["role"]) => Field[]} */
+  const inGroup = (group, role) => {
+    const names = [...new Set(runs.flatMap((run) => Object.keys(run[group] ?? {})))].sort();
+    return names.map((name) => ({ field: `${group}/${name}`, title: name, role, of: (run) => run[group]?.[name] }));
+  };
+  /** @type {(names: readonly (keyof Experiment)[], role: Field["role"]) => Field[]} */
+  const builtIn = (names, role) =>
+    names.map((field) => ({ field, title: field.replaceAll("_", " "), role, of: (run) => run[field] }));
+  const fields = [
+    ...builtIn(FIELDS, "setting"),
+    ...inGroup("user_defined", "setting"),
+    ...builtIn(["loss"], "result"),
+    ...inGroup("metric", "result"),
+    ...builtIn(["tag", "remark"], "mark"),
+    ...inGroup("label", "mark"),
+  ].filter(({ of }) => runs.some((run) => of(run) != null));
+  const isShared = (/** @type {Field} */ { title }) => fields.filter((other) => other.title === title).length > 1;
+  return fields.map((field) => (isShared(field) ? { ...field, title: field.field } : field));
 }
 
-/** @param {Scope} scope */
-const conditions = (scope) =>
-  scope
-    .text("where")
-    .split(";")
-    .map((part) => part.trim());
-
-/** @param {Api["LineageTable"]} found @returns {Field[]} Settings first, results last. */
-function fieldsOf({ metrics, user_defined: own }) {
-  /** @type {(group: "metric" | "user_defined", names: string[]) => Field[]} */
-  const inGroup = (group, names) =>
-    names.map((name) => ({ field: `${group}/${name}`, title: name, of: (run) => run[group]?.[name] }));
-  /** @type {(field: (typeof FIELDS)[number] | "loss") => Field} */
-  const builtIn = (field) => ({ field, title: field.replaceAll("_", " "), of: (run) => run[field] });
-  return [...FIELDS.map(builtIn), ...inGroup("user_defined", own), builtIn("loss"), ...inGroup("metric", metrics)];
-}
-
-/** @param {Scope} scope */
-async function experiments(scope) {
+/** @type {(scope: Scope, fields: Field[], where: string[]) => Promise<Child>} */
+async function experiments(scope, fields, where) {
   const state = paging(scope, "", "run", "asc", 100);
-  const found = await scope.get("lineage", { where: conditions(scope), ...state.query });
+  const found = await scope.get("lineage", { where, ...state.query });
   if (!found.total) {
     return scope.text("where")
       ? empty(
@@ -72,21 +91,23 @@ async function experiments(scope) {
   const runs = found.items;
   /** @type {(field: Field) => string[]} */
   const known = ({ of }) => runs.flatMap((run) => (of(run) == null ? [] : plainValue(of(run))));
-  const fields = fieldsOf(found);
   const constant = fields.filter(
-    (field) => runs.length > 1 && known(field).length === runs.length && new Set(known(field)).size === 1,
+    (field) =>
+      field.role === "setting" &&
+      runs.length > 1 &&
+      known(field).length === runs.length &&
+      new Set(known(field)).size === 1,
   );
-  const varying = fields.filter((field) => new Set(known(field)).size > 1);
+  const varying = fields.filter((field) => field.role !== "mark" && new Set(known(field)).size > 1);
   const commonest = varying.toSorted((a, b) => known(b).length - known(a).length).slice(0, MOST_AXES);
   /** @type {import("../ui/table.js").Column<Experiment>[]} */
-  const cells = fields
+  const cells = ROLES.flatMap((role) => fields.filter((field) => field.role === role))
     .filter((field) => !constant.includes(field))
     .map(({ field, title, of }) => ({
       title,
       sort: field,
-      help: field,
-      style: runs.some((run) => typeof of(run) === "number") ? "number" : "text",
-      cell: (run) => shortened(plainValue(of(run)), 30),
+      style: styleOf(runs.map(of)),
+      cell: (run) => plainValue(of(run)),
       optional: true,
     }));
   /** @param {Experiment} run */
@@ -97,7 +118,7 @@ async function experiments(scope) {
         runs,
         varying.filter((field) => commonest.includes(field)),
       ),
-    pagedTable(state, found, [{ title: "Run", style: "text", sort: "run", cell: name }, ...cells]),
+    pagedTable(state, found, [{ title: "Run", style: "text", sort: "run", cell: name }, ...cells], { isPinned: true }),
     constant.length > 0 &&
       note(`The same in all: ${constant.map((field) => `${field.title} ${known(field)[0]}`).join(", ")}.`),
     found.skipped.map(({ run, reason }) => note(`${run} is left out: ${reason}`)),
@@ -105,6 +126,12 @@ async function experiments(scope) {
       link(pageLink("scalars", { run: runs.slice(0, 14).map((run) => run.run_id) }), "Plot the scalars of these runs"),
     ),
   ];
+}
+
+/** @param {unknown[]} values A column's. */
+function styleOf(values) {
+  if (values.some((value) => typeof value === "number")) return "number";
+  return values.some((value) => plainValue(value).length > LONGEST_UNCUT) ? "name" : "text";
 }
 
 /** Where values lie on an axis, from 0 to 1, and the axis's labels. @param {unknown[]} values */

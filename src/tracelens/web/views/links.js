@@ -1,9 +1,9 @@
 /** The links between ranks, as a heat map and a table. */
 import { allPages } from "../core/api.js";
-import { bandwidth, count, duration, size, sizeUnit, timeUnit } from "../core/format.js";
+import { bandwidth, count, counted, duration, size, sizeUnit, timeUnit } from "../core/format.js";
 import { colour, sequentialScale } from "../core/theme.js";
 import { chart, colourBar, hover, wholeAxis } from "../ui/chart.js";
-import { select } from "../ui/controls.js";
+import { checkbox, select } from "../ui/controls.js";
 import { columns, empty, note, panel, stack } from "../ui/parts.js";
 import { pagedTable, paging, quantity } from "../ui/table.js";
 
@@ -23,6 +23,7 @@ export async function linksPanel(scope, run) {
     select(scope, "Colour by", "link_measure", MEASURES),
     select(scope, "Transport", "transport", [["", "all between chips"], ...transports]),
     steps.length > 1 && select(scope, "Step", "step", [["", "all"], ...steps]),
+    checkbox(scope, "Include small transfers", "small"),
   ];
   const [map, rows] = [heatMap, linkTable].map((render) => scope.live((scope) => render(scope, run)));
   return panel("Links", controls, columns(map, rows));
@@ -34,7 +35,7 @@ export const markedRanks = (scope) => scope.list(scope.text("mark") ? "mark" : "
 /** @param {Scope} scope */
 function filters(scope) {
   const transport = scope.text("transport");
-  return { transport, step: scope.number("step"), local: transport === "LOCAL" };
+  return { transport, step: scope.number("step"), local: transport === "LOCAL", small: Boolean(scope.text("small")) };
 }
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
@@ -45,14 +46,22 @@ async function heatMap(scope, run) {
   );
   const isRate = key === "gb_per_s";
   const query = { ...filters(scope), sort: key, order: /** @type {"asc" | "desc"} */ (isRate ? "asc" : "desc") };
-  const { items, total } = await allPages((rows) => scope.analyse(run, "links", { ...query, ...rows }), LINKS_DRAWN);
+  const {
+    items,
+    total,
+    small_count: small,
+  } = await allPages((rows) => scope.analyse(run, "links", { ...query, ...rows }), LINKS_DRAWN);
   // The worst come last, and so lie on top.
   const links = items
     .flatMap(({ src, dst, ...link }) =>
       src == null || dst == null || link[key] == null ? [] : [{ src, dst, ...link }],
     )
     .reverse();
-  if (!links.length) return empty("No link here has two known ranks and a measured value.");
+  const fate = query.small
+    ? "Their rates show latency, not bandwidth."
+    : "They are left out, since their rates show only latency.";
+  const aboutSmall = small > 0 && ` ${counted(small, "link")} carried under 1 MB in a step. ${fate}`;
+  if (!links.length) return empty("No link here has two known ranks and a measured value.", aboutSmall);
   const values = links.map((link) => link[key] ?? 0);
   const unit = isRate ? { name: "GB/s", size: 1 } : (key === "bytes" ? sizeUnit : timeUnit)(values);
   const scaled = values.map((value) => value / unit.size);
@@ -109,7 +118,7 @@ async function heatMap(scope, run) {
   });
   const strong = isRate ? "The slowest links stand out most." : "The busiest links stand out most.";
   const cut = total > links.length && ` ${count(links.length)} of ${count(total)} links are drawn.`;
-  return stack(figure, note(strong, cut, isDense && " Drag to zoom."));
+  return stack(figure, note(strong, cut, aboutSmall, isDense && " Drag to zoom."));
 }
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */

@@ -67,14 +67,32 @@ export async function view(scope, run) {
   ];
 }
 
+/**
+ * A level holds until the next sample, so the curve spans the whole zoom, even where nothing changes.
+ * @type {(curve: Api["MemoryCurve"], from: number, to: number) => void}
+ */
+function holdAcross({ times_ns: times, allocated_bytes: allocated, reserved_bytes: reserved }, from, to) {
+  times[0] = Math.max(times[0], from);
+  times.push(to);
+  for (const levels of [allocated, reserved]) levels.push(levels[levels.length - 1]);
+}
+
 /** @type {(scope: Scope, run: Run, summary: Summary) => Promise<Child>} */
 async function curve(scope, run, summary) {
   const { rank, pool, peak_allocated_bytes: peak } = summary;
   const [peakAt, moment] = [summary.peak_at_ns ?? summary.peak_at_event, momentIn(summary)];
   const [from, to] = [scope.number("from"), scope.number("to")];
-  const found = await scope.analyse(run, "memory/curve", { rank, pool, start_ns: from, end_ns: to });
+  const found = await scope.analyse(run, "memory/curve", {
+    rank,
+    pool,
+    start_ns: from,
+    end_ns: to,
+    with_earlier: true,
+  });
   const zoomOut = from != null && action("Zoom out", () => choose({ from: null, to: null }));
-  if (!found.total) return empty("No sample of this pool lies here. ", zoomOut);
+  if (!found.total) return empty("Nothing of this pool was recorded so early. ", zoomOut);
+  const drawn = found.times_ns.length;
+  if (from != null && to != null) holdAcross(found, from, to);
   const time = found.is_timed ? timeUnit(found.times_ns) : EVENTS;
   const bytes = sizeUnit([...found.allocated_bytes, ...found.reserved_bytes]);
   const x = inUnit(found.times_ns, time);
@@ -118,7 +136,7 @@ async function curve(scope, run, summary) {
       onZoom: zoomIntoAddress(time.size),
     }),
   );
-  const thinned = found.thinned && `${count(x.length)} of ${count(found.total)} samples are drawn, with the extremes. `;
+  const thinned = found.thinned && `${count(drawn)} of ${count(found.total)} samples are drawn, with the extremes. `;
   const canClick = run.overview.available["memory/allocations"]?.includes(rank);
   const instants = [...new Set(found.times_ns)];
   const chooser = canClick && slider(scope, "Instant", "at", instants, peakAt ?? instants[0], moment);

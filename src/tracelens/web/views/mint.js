@@ -11,10 +11,11 @@ import { pager, paging } from "../ui/table.js";
 /** @type {(scope: Scope, run: Run) => Child} */
 export function view(scope, run) {
   const cards = scope.live(async (scope) => {
+    scope.follow(run);
     const state = paging(scope, "", "", "asc", 12);
-    const { items, total } = await scope.watch(() => scope.analyse(run, "charts/files", state.rows));
+    const { items, total } = await scope.analyse(run, "charts/files", state.rows);
     const points = scope.number("points");
-    const query = { sample: points && -Math.abs(points), max_curves: scope.number("curves") };
+    const query = { sample: points && -points, keep_extremes: true, max_curves: scope.number("curves") };
     const charts = await Promise.all(items.map(({ file }) => scope.analyse(run, "charts", { file, ...query })));
     return [h("div", { class: "cards" }, charts.map(card)), pager(state, total)];
   });
@@ -38,5 +39,9 @@ function card({ file, kind, rows, series, columns, thinned, chart_height: height
   }));
   const cut = kind === "log" && columns > series.length ? `, ${series.length} of ${columns} columns` : "";
   const figure = chart({ label: file, traces, x: "Line", height: Math.max(height, 160) });
-  return panel(file, note(`${count(rows)} lines${thinned ? ", thinned" : ""}${cut}`), figure);
+  return panel(
+    file,
+    note(`${count(rows)} lines${thinned ? ", thinned with spikes and the newest kept" : ""}${cut}`),
+    figure,
+  );
 }

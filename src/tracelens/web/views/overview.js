@@ -4,6 +4,7 @@ import { allPages } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, counted, duration, inUnit, plainValue, size, timeUnit, UNKNOWN } from "../core/format.js";
 import { colour, seriesColour } from "../core/theme.js";
+import { accountBar } from "../ui/account.js";
 import { chart, hover, wholeAxis } from "../ui/chart.js";
 import { rankSelect } from "../ui/controls.js";
 import { barGap, PARTS, shareOf, splitBar, splitChart } from "../ui/device_time.js";
@@ -40,11 +41,18 @@ export function view(scope, run) {
 
 /** @type {(scope: Scope, run: Run) => Promise<Child>} */
 async function findings(scope, run) {
-  const { items, thresholds, caveats, has_lost_work: isLost } = await scope.analyse(run, "findings", { limit: 1000 });
+  const {
+    items,
+    thresholds,
+    caveats,
+    account,
+    has_lost_work: isLost,
+  } = await scope.analyse(run, "findings", { limit: 1000 });
   const nothingFound = isLost
     ? "This run cannot be cleared: a fault could lie in what was lost."
     : `None of the ${Object.keys(thresholds).length} rules found a fault in what was recorded.`;
   return [
+    !!account?.parts.length && accountBar(account),
     findingList(run.id, items, "timeline" in run.overview.available),
     !items.length && note(nothingFound),
     caveats.map((caveat) => h("p", {}, badge("partial data", "warning"), " ", caveat)),

@@ -2,7 +2,10 @@
 import { parameter, runLink } from "../core/address.js";
 import { fill, h } from "../core/dom.js";
 import { counted, percent } from "../core/format.js";
-import { empty, link } from "../ui/parts.js";
+import { marksOf } from "../ui/marks.js";
+import { empty, link, row } from "../ui/parts.js";
+import { followFiles } from "./run_changes.js";
+import { editButton } from "./run_editor.js";
 import { GROUPS, TABS, tabsOf } from "./tabs.js";
 
 const PROGRESS_MS = 500;
@@ -12,9 +15,9 @@ export function runPage(scope, runId, wanted) {
   let isLoading = true;
   const element = scope.live(async (scope) => {
     try {
-      const info = await scope.runInfo(runId);
-      const run = { id: runId, info, overview: await scope.analyse({ id: runId }, "overview") };
-      return frame(scope, run, wanted);
+      const [info, service] = await Promise.all([scope.runInfo(runId), scope.get("service")]);
+      const run = { id: runId, info, overview: await scope.analyse(info, "overview"), changes: new EventTarget() };
+      return frame(scope, run, service.may_write, wanted);
     } finally {
       isLoading = false;
     }
@@ -66,8 +69,8 @@ function tabBar(run, offered, current) {
   return h("nav", { class: "tabs", "aria-label": "Views" }, groups);
 }
 
-/** @type {(scope: Scope, run: Run, asked?: string) => Child} */
-function frame(scope, run, asked) {
+/** @type {(scope: Scope, run: Run, mayWrite: boolean, asked?: string) => Child} */
+function frame(scope, run, mayWrite, asked) {
   const offered = tabsOf(run);
   const own = offered.map(([name]) => name).filter((name) => name !== "overview" && name !== "sql");
   // These have next to nothing on their overview.
@@ -83,6 +86,13 @@ function frame(scope, run, asked) {
   view.classList.add("view");
   const { formats, ranks } = run.overview;
   const kind = [...formats, ranks.length > 1 && counted(ranks.length, "rank")].filter(Boolean).join(" · ");
-  const title = h("div", { class: "row" }, h("h1", {}, run.info.name), h("span", { class: "muted" }, kind));
-  return [h("div", { class: "run-bar" }, title, tabBar(run, offered, wanted)), view];
+  /** @param {string | null} id */
+  const onEdited = (id) => (id === run.id ? scope.redraw() : location.replace(id ? runLink(id, wanted) : "#/"));
+  const title = row(
+    h("h1", {}, run.info.name),
+    h("span", { class: "muted" }, kind),
+    marksOf(run.info),
+    mayWrite && editButton(run.info, onEdited),
+  );
+  return [h("div", { class: "run-bar" }, title, tabBar(run, offered, wanted)), followFiles(scope, run), view];
 }

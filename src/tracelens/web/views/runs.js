@@ -3,9 +3,12 @@ import { choose, onParameters, pageLink, parameterList, runLink, setParameters }
 import { h } from "../core/dom.js";
 import { count, dateTime, percent, size, UNKNOWN } from "../core/format.js";
 import { searchBox } from "../ui/controls.js";
-import { action, badge, link, note, panel, row, stack } from "../ui/parts.js";
+import { marksOf } from "../ui/marks.js";
+import { action, badge, link, panel, row, stack } from "../ui/parts.js";
 import { pagedTable, paging } from "../ui/table.js";
+import { asBaseline } from "./compare.js";
 import { isDump } from "./dumps.js";
+import { editButton } from "./run_editor.js";
 import { uploader } from "./upload.js";
 
 const RECORDING = `with torch.profiler.profile(
@@ -18,10 +21,10 @@ const RECORDING = `with torch.profiler.profile(
 
 /** @param {Scope} scope */
 export async function page(scope) {
-  const service = await scope.get("service");
-  const upload = service.may_write ? uploader(scope, service) : null;
-  const controls = [searchBox(scope, "search", "Search runs"), scope.live(pickedActions), upload?.button];
-  return panel("Runs", controls, upload?.status, scope.live(list));
+  const { may_write: mayWrite } = await scope.get("service");
+  const controls = [searchBox(scope, "search", "Search runs"), scope.live(pickedActions), mayWrite && uploader(scope)];
+  const rows = scope.live((scope) => list(scope, mayWrite));
+  return panel("Runs", controls, rows);
 }
 
 /** @param {Scope} scope */
@@ -31,7 +34,7 @@ function pickedActions(scope) {
     const runs = await Promise.all(picked.map(scope.runInfo));
     location.hash = runs.every(isDump)
       ? runLink(picked[1], "dumps", { reference: picked[0] })
-      : pageLink("compare", { baseline: picked[0], candidate: picked[1] });
+      : pageLink("compare", { baseline: asBaseline(picked[0]), candidate: picked[1] });
   };
   const plot = () => location.assign(pageLink("scalars", { run: picked }));
   return row(
@@ -41,17 +44,17 @@ function pickedActions(scope) {
   );
 }
 
-/** @param {Scope} scope */
-async function list(scope) {
+/** @param {Scope} scope @param {boolean} mayWrite */
+async function list(scope, mayWrite) {
   const state = paging(scope, "", "", "asc", 100);
   const [search, label] = [scope.text("search"), scope.list("label")];
-  const runs = await scope.watch(() => scope.get("runs", { search, label, ...state.rows }));
+  const runs = await scope.watch(() => scope.get("runs", { words: search, label, ...state.rows }));
   if (!runs.total && !search && !label.length) return firstSteps();
   const filter =
     label.length > 0 &&
     row(
       `With the label ${label.join(", ")}`,
-      link(pageLink("history", { label: label.join(",") }), "See their history"),
+      link(pageLink("history", { label: label.join(", ") }), "See their history"),
       action("Show all runs", () => choose({ label: null })),
     );
   const rows = pagedTable(
@@ -61,7 +64,7 @@ async function list(scope) {
       { title: "Pick", style: "narrow", cell: (run) => tick(scope, run) },
       { title: "Name", style: "prose", cell: (run) => link(runLink(run.id), run.name) },
       { title: "Kind", style: "text", cell: (run) => run.formats.join(", ") },
-      { title: "Labels", style: "prose", cell: labels, optional: true },
+      { title: "Labels", style: "prose", cell: (run) => marksOf(run) ?? UNKNOWN, optional: true },
       { title: "Status", style: "text", cell: status },
       { title: "Ranks", cell: (run) => count(run.rank_count) },
       {
@@ -73,6 +76,7 @@ async function list(scope) {
       },
       { title: "Size", cell: (run) => size(run.size_bytes) },
       { title: "Changed", cell: (run) => dateTime(run.modified_at) },
+      mayWrite && { title: "Edit", style: "narrow", cell: (run) => editButton(run, scope.redraw) },
     ],
     { none: "No run matches." },
   );
@@ -95,17 +99,6 @@ function tick(scope, run) {
 }
 
 /** @param {Api["RunInfo"]} run */
-function labels(run) {
-  const pairs = Object.entries(run.labels ?? {}).map(([key, value]) => `${key}=${value}`);
-  const badges = [
-    ...(run.baselines ?? []).map((name) => badge(`baseline ${name}`, "good")),
-    ...pairs.map((label) => badge(action(label, () => choose({ label })))),
-    ...(run.remark ? [note(run.remark)] : []),
-  ];
-  return badges.length ? h("div", { class: "row tight" }, badges) : UNKNOWN;
-}
-
-/** @param {Api["RunInfo"]} run */
 function status({ status, progress }) {
   if (status === "failed") return badge("could not be read", "error");
   if (status !== "loading") return h("span", { class: "muted" }, status === "ready" ? "ready" : "read when opened");
@@ -120,7 +113,7 @@ function firstSteps() {
     h(
       "p",
       {},
-      "Output of torch_npu, msprof, MindSpore and TensorBoard is read too. You can also drop an archive here.",
+      "Output of torch_npu, msprof, MindSpore and TensorBoard is read too. You can also drop a trace or an archive here.",
     ),
     h("p", {}, "To look around first, run ", h("code", {}, "tracelens demo"), "."),
   );

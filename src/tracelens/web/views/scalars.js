@@ -2,7 +2,7 @@
 import { choose, pageLink, runLink } from "../core/address.js";
 import { allPages } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { count, finite, plainValue } from "../core/format.js";
+import { count, counted, finite, plainValue } from "../core/format.js";
 import { seriesLine } from "../core/theme.js";
 import { chart, hover, wholeAxis, zoomIntoAddress } from "../ui/chart.js";
 import { checkbox, field, runOptions, searchBox, slider } from "../ui/controls.js";
@@ -19,7 +19,11 @@ const hasSummaries = (run) => run.formats.some((format) => /summary|tensorboard/
 /** @type {(scope: Scope, run: Run) => Child} */
 export function view(scope, run) {
   const others = link(pageLink("scalars", { run: run.id }), "Add other runs");
-  return [row(controls(scope), others), scope.live((scope) => cards(scope, [run.id]))];
+  const curves = scope.live((scope) => {
+    scope.follow(run);
+    return cards(scope, [run.id]);
+  });
+  return [row(controls(scope), others), curves];
 }
 
 /** @param {Scope} scope */
@@ -72,21 +76,16 @@ async function cards(scope, ids) {
     return [empty(search ? "No tag matches." : "These runs have no scalars."), pager(state, tags.length)];
   const [from, to] = [scope.number("from"), scope.number("to")];
   const query = { run: ids.filter((_, index) => lists[index]), tag: shown, start_step: from, end_step: to };
-  const { series } = await scope.get("scalars", { ...query, max_points: ids.length > 3 ? 1000 : 2000 });
   const unread = ids.filter((_, index) => !lists[index]);
+  const smoothing = scope.number("smoothing");
+  const { series } = await scope.get("scalars", { ...query, smoothing, max_points: ids.length > 3 ? 1000 : 2000 });
   const charts = scope.live((scope) => {
-    const look = { weight: Math.min(scope.number("smoothing") ?? 0, 0.999), isLog: Boolean(scope.text("log")) };
+    const isLog = Boolean(scope.text("log"));
+    const curvesOf = (/** @type {string} */ tag) => series.filter((each) => each.tag === tag);
     return h(
       "div",
       { class: "cards" },
-      shown.map((tag) =>
-        card(
-          tag,
-          series.filter((each) => each.tag === tag),
-          ids,
-          look,
-        ),
-      ),
+      shown.map((tag) => card(tag, curvesOf(tag), ids, isLog)),
     );
   });
   return [
@@ -96,32 +95,32 @@ async function cards(scope, ids) {
   ];
 }
 
-/**
- * An exponential moving average, corrected for its start. Non-finite values stay gaps.
- * @type {(values: (number | null)[], weight: number) => (number | null)[]}
- */
-function smoothed(values, weight) {
-  let [sum, share] = [0, 0];
-  return values.map((value) => {
-    if (value == null) return null;
-    sum = sum * weight + value * (1 - weight);
-    share = share * weight + (1 - weight);
-    return sum / share;
-  });
-}
-
-/** @type {(tag: string, series: Api["RunScalars"][], ids: string[], look: {weight: number, isLog: boolean}) => Child} */
-function card(tag, series, ids, { weight, isLog }) {
+/** @type {(tag: string, series: Api["RunScalars"][], ids: string[], isLog: boolean) => Child} */
+function card(tag, series, ids, isLog) {
   /** @param {Api["RunScalars"]} curve */
   const lineOf = (curve) => seriesLine(Math.max(ids.indexOf(curve.run_id), 0));
   const traces = series.flatMap((curve) => {
-    const { run, steps: x, values } = curve;
+    const { run, steps: x, values, smoothed } = curve;
     const [y, line] = [values.map(finite), lineOf(curve)];
     const hovertext = x.map((step, index) => hover(run, `Step ${count(step)}: ${plainValue(values[index])}`));
     const broken = x.flatMap((_, index) => (y[index] == null && (!index || y[index - 1] != null) ? [index] : []));
+    const mode = x.length < 30 ? "lines+markers" : "lines";
+    const lines = smoothed
+      ? [
+          { x, y, mode: "lines", line: { ...line, width: 1 }, opacity: 0.22, hoverinfo: "skip" },
+          {
+            x: smoothed.steps,
+            y: smoothed.values,
+            mode,
+            line,
+            hovertext: smoothed.steps.map((step, index) =>
+              hover(run, `Step ${count(step)}, smoothed: ${plainValue(smoothed.values[index])}`),
+            ),
+          },
+        ]
+      : [{ x, y, mode, line, hovertext }];
     return [
-      ...(weight ? [{ x, y, mode: "lines", line: { ...line, width: 1 }, opacity: 0.22, hoverinfo: "skip" }] : []),
-      { x, y: smoothed(y, weight), mode: x.length < 30 ? "lines+markers" : "lines", line, hovertext },
+      ...lines,
       // A cross marks where values stop being finite.
       {
         x: broken.map((index) => x[index]),
@@ -151,5 +150,9 @@ function card(tag, series, ids, { weight, isLog }) {
   });
   const csv = downloadButton("CSV", "scalars.csv", { run: series.map((curve) => curve.run_id), tag }, `${tag}.csv`);
   const thinned = series.some((curve) => curve.thinned) && note("Thinned, with spikes kept");
-  return panel(tag, [thinned, csv], figure, row(note("Last"), lasts));
+  const unshown = isLog ? series.reduce((sum, curve) => sum + curve.non_positive, 0) : 0;
+  const warning =
+    unshown > 0 &&
+    h("p", {}, badge("log scale", "warning"), ` It cannot show ${counted(unshown, "value")} of 0 or less.`);
+  return panel(tag, [thinned, csv], figure, row(note("Last"), lasts), warning);
 }
