@@ -32,7 +32,7 @@ async def _scanned_workspace(service: CurrentService) -> Workspace:
     deadline = asyncio.get_running_loop().time() + service.load_timeout_s
     while not service.workspace.is_ready:
         if asyncio.get_running_loop().time() > deadline:
-            raise StillLoadingError("The first scan has not finished.")
+            raise StillLoadingError("The server is still looking for runs: its first scan has not finished.")
         await asyncio.sleep(_POLL_S)
     await asyncio.to_thread(service.workspace.uploads.catch_up)
     return service.workspace
@@ -41,7 +41,9 @@ async def _scanned_workspace(service: CurrentService) -> Workspace:
 ScannedWorkspace = Annotated[Workspace, Depends(_scanned_workspace)]
 
 
-async def _run(workspace: ScannedWorkspace, run_id: Annotated[str, Path(description="From the list of runs.")]) -> Run:
+async def _run(
+    workspace: ScannedWorkspace, run_id: Annotated[str, Path(description="The run's id, from the list of runs.")]
+) -> Run:
     return workspace.run(run_id)
 
 

@@ -29,7 +29,7 @@ async def liveness() -> Health:
 async def readiness(service: CurrentService) -> Health:
     """The first scan has listed the runs."""
     if not service.workspace.is_ready:
-        raise StillLoadingError("The first scan has not finished.")
+        raise StillLoadingError("The server is still looking for runs: its first scan has not finished.")
     return Health()
 
 

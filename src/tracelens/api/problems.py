@@ -21,7 +21,7 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str
-    code: str = Field(description="Stable; for programs to act on.")
+    code: str = Field(description="The kind of error. It stays the same in later releases.")
 
 
 def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> Response:

@@ -19,9 +19,13 @@ from tracelens.model.settings import DEFAULT_CACHE_MB
 
 
 def analyse(
-    name: Annotated[str | None, typer.Argument(help="Such as kernels. Leave it out to list them.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="The analysis, such as kernels. Leave it out to list them all.")
+    ] = None,
     path: Annotated[Path | None, typer.Argument(help="A run's folder, or one profile file.", readable=False)] = None,
-    pairs: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Its parameters.")] = None,
+    pairs: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="The analysis's parameters, such as rank=2.")
+    ] = None,
     collective: settings.Collective = None,
     threshold: settings.Threshold = None,
     peak_tflops: settings.PeakTflops = None,

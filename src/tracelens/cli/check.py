@@ -24,7 +24,7 @@ def check(
     dump: Annotated[Path, typer.Argument(help="A dump's folder.", readable=False)],
     watch: Annotated[list[str] | None, typer.Option(help=_WATCH, show_default="the recommended set")] = None,
     output: options.OutputFormat = options.Format.TEXT,
-    top: Annotated[int, typer.Option(min=0, help="Hits to list; 0 for all.")] = 20,
+    top: Annotated[int, typer.Option(min=0, help="How many hits to list; 0 for all.")] = 20,
     data_dir: options.DataDir = None,
     workers: options.Workers = None,
     cache_mb: options.CacheMb = DEFAULT_CACHE_MB,

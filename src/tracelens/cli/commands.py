@@ -9,20 +9,20 @@ import typer
 
 # Each is the function of this name, in the module of this name. Its docstring adds to the summary.
 _SUMMARIES = {
-    "serve": "Watch a folder of runs and serve the API.",
+    "serve": "Watch a folder of runs, and serve the web pages and the API.",
     "demo": "Make synthetic sample runs, each with a planted fault, and serve them.",
-    "report": "Say where the time went in one run.",
+    "report": "Say what is wrong with a run, and where its time went.",
     "what-if": "Predict the step time if some work took less or more time.",
-    "analyse": "Print any analysis of a run as JSON, as its route gives it.",
-    "query": "Run one SQL query over a run's views.",
-    "views": "List the views that SQL can read, and their columns.",
+    "analyse": "Print any analysis of a run as JSON.",
+    "query": "Ask a run a question in SQL.",
+    "views": "List the views (tables) that SQL can read, and their columns.",
     "compare": "Say whether a run is slower than its baseline, and why.",
     "push": "Upload a run to a server.",
     "export": "Write a run's tables as Parquet or CSV, or all its ranks as one Chrome trace.",
     "convert": "Convert Ascend dump files to .npy or .bin.",
-    "diff": "Find where two dumps, or two tensor files, part.",
-    "check": "Hold watchpoints against a dump: overflows, values out of range, weights that do not learn.",
-    "msprof": "Run the vendor's msprof on raw Ascend profiles.",
+    "diff": "Find the first difference between two tensor dumps, or two tensor files.",
+    "check": "Check a tensor dump for overflows, values out of range and weights that do not learn.",
+    "msprof": "Export raw Ascend profiles with the vendor's msprof.",
 }
 
 

@@ -1,6 +1,7 @@
 """tracelens compare"""
 
-from typing import TypeVar
+from pathlib import Path
+from typing import Annotated, TypeVar
 
 import typer
 
@@ -25,8 +26,10 @@ Answer = TypeVar("Answer", Comparison, Differences)
 
 
 def compare(
-    baseline: options.RunPath,
-    candidate: options.RunPath,
+    baseline: Annotated[
+        Path, typer.Argument(help="The run that you trust: a folder, or one profile file.", readable=False)
+    ],
+    candidate: Annotated[Path, typer.Argument(help="The run to judge against it.", readable=False)],
     output: Output = VerdictFormat.TEXT,
     max_slowdown: MaxSlowdown = None,
     budget_file: BudgetFile = None,

@@ -218,14 +218,13 @@ def _evidence(result: Comparison) -> str:
         return "Step time was not compared."
     if not time.has_steps:
         lengths = f"from {duration(time.baseline_ns)} to {duration(time.candidate_ns)}"
-        return f"Its length went {lengths}. With one value a side there is no statistical test, and noise can decide."
+        return f"Its length went {lengths}. One value from each run allows no statistical test, so noise can decide."
     used = " and ".join(f"{run.steps_used} of {run.steps}" for run in runs)
     medians = f"The median went from {duration(time.baseline_ns)} to {duration(time.candidate_ns)}, over {used} steps."
     if time.method == "values":
         return f"{medians} These are too few for a statistical test."
-    return (
-        f"{medians} The change lies between {_percent(time.change_low)} and {_percent(time.change_high)}, each at 99%."
-    )
+    bounds = f"{_percent(time.change_low)} and {_percent(time.change_high)}"
+    return f"{medians} The change lies between {bounds}, with 99% confidence in each bound."
 
 
 def _costs(item: Cause, names: Mapping[str, str]) -> list[str]:

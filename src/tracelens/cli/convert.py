@@ -25,32 +25,56 @@ def convert(
         str | None, typer.Option("-d", "--dump_file", help="A dump file, a folder, or files joined by commas.")
     ] = None,
     file_list: Annotated[
-        list[str] | None, typer.Option("-l", "--file_list", help="Only these files; sought in the folder of -d first.")
+        list[str] | None,
+        typer.Option(
+            "-l", "--file_list", help="Convert only these files. They are looked for in the folder of -d first."
+        ),
     ] = None,
-    output: Annotated[Path, typer.Option("-out", "--output", help="The folder to write.", readable=False)] = Path(),
+    output: Annotated[
+        Path, typer.Option("-out", "--output", help="The folder to write into.", readable=False)
+    ] = Path(),
     layout: Annotated[
         str | None,
         typer.Option(
-            "-f", "--format", help="Such as NCHW, NHWC, HWCN, NCDHW or ND.", show_default="the device's layout"
+            "-f",
+            "--format",
+            help="The layout to convert to, such as NCHW, NHWC, HWCN, NCDHW or ND.",
+            show_default="the device's layout",
         ),
     ] = None,
     shape: Annotated[str | None, typer.Option("-s", "--shape", help="The shape to convert to, as 1,3,224,224.")] = None,
-    input_tensor: Annotated[int | None, typer.Option("-i", "--input_tensor", min=0, help="Only this input.")] = None,
-    output_tensor: Annotated[int | None, typer.Option("-o", "--output_tensor", min=0, help="Only this output.")] = None,
+    input_tensor: Annotated[
+        int | None, typer.Option("-i", "--input_tensor", min=0, help="Convert only the input with this index.")
+    ] = None,
+    output_tensor: Annotated[
+        int | None, typer.Option("-o", "--output_tensor", min=0, help="Convert only the output with this index.")
+    ] = None,
     file_type: Annotated[
-        FileType, typer.Option("-t", "--type", case_sensitive=False, help="msnpy is .npy under MindSpore's names.")
+        FileType,
+        typer.Option(
+            "-t",
+            "--type",
+            case_sensitive=False,
+            help="The kind of file to write. msnpy is .npy with MindSpore's file names.",
+        ),
     ] = "npy",
     version: Annotated[
-        int | None, typer.Option("-v", "--version", min=1, max=2, help="Of the dump format.", show_default="detected")
+        int | None,
+        typer.Option("-v", "--version", min=1, max=2, help="The version of the dump format.", show_default="detected"),
     ] = None,
     scripts: Annotated[
         Path | None,
         typer.Option("-c", "--custom_script_path", help="A folder with format_convert/convert_X_to_Y.py to run."),
     ] = None,
-    recursive: Annotated[bool, typer.Option("-r", "--recursive", help="Subfolders too, keeping their names.")] = False,
+    recursive: Annotated[
+        bool, typer.Option("-r", "--recursive", help="Convert subfolders too, and keep their names.")
+    ] = False,
     workers: options.Workers = None,
     memory_mb: Annotated[
-        int, typer.Option(envvar="TRACELENS_MEMORY_MB", min=1, help="Budget for files converted at once, in MiB.")
+        int,
+        typer.Option(
+            envvar="TRACELENS_MEMORY_MB", min=1, help="The memory for the files that are converted at once, in MiB."
+        ),
     ] = DEFAULT_MEMORY_MB,
 ) -> None:
     """No toolkit is needed. Exits with 2 if a file or a tensor failed; convert_failed_file_list.txt lists them."""

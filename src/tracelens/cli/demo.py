@@ -23,7 +23,9 @@ def demo(
     no_auth: tokens.NoAuth = False,
     allowed_host: tokens.AllowedHost = None,
     data_dir: options.DataDir = None,
-    write_to: Annotated[Path | None, typer.Option(help="Only write the runs, into this folder.")] = None,
+    write_to: Annotated[
+        Path | None, typer.Option(help="Write the runs into this folder, and do not serve them.")
+    ] = None,
 ) -> None:
     folder = write_to or data_folder(data_dir) / "demo"
     for name, fault in write_demo_runs(folder).items():

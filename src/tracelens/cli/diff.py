@@ -24,9 +24,9 @@ from tracelens.model.settings import DEFAULT_CACHE_MB
 
 def diff(
     left: Annotated[Path, typer.Argument(help="A dump's folder, or one tensor file.", readable=False)],
-    right: Annotated[Path, typer.Argument(help="The reference: another of the same kind.", readable=False)],
+    right: Annotated[Path, typer.Argument(help="The dump or tensor file that is known to be good.", readable=False)],
     rtol: Annotated[float, typer.Option(help="Elements differ where |left - right| > atol + rtol * |right|.")] = 1e-3,
-    atol: Annotated[float, typer.Option(help="See --rtol.")] = 1e-5,
+    atol: Annotated[float, typer.Option(help="The absolute tolerance; see --rtol.")] = 1e-5,
     output: options.OutputFormat = options.Format.TEXT,
     top: Annotated[
         int | None, typer.Option(min=0, help="Rows in each list; 0 for all.", show_default="20; all in JSON")

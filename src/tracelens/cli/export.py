@@ -17,7 +17,9 @@ from tracelens.model.settings import DEFAULT_CACHE_MB
 def export(
     path: options.RunPath,
     folder: Annotated[Path, typer.Option("--output", "-o", help="The folder to write into.", readable=False)],
-    file_format: Annotated[ExportFormat, typer.Option("--format", case_sensitive=False)] = "parquet",
+    file_format: Annotated[
+        ExportFormat, typer.Option("--format", case_sensitive=False, help="The kind of file to write.")
+    ] = "parquet",
     table: Annotated[str | None, typer.Option(help="Only this table, such as kernels.")] = None,
     collective: settings.Collective = None,
     export_raw: settings.ExportRaw = False,

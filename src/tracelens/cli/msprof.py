@@ -18,8 +18,10 @@ from tracelens.workspace import Workspace
 
 def msprof(
     path: Annotated[Path, typer.Argument(help="A PROF_* folder, a run, or a folder of runs.", readable=False)],
-    time_limit: Annotated[float, typer.Option(help="Seconds for each folder.")] = DEFAULT_MSPROF_TIME_S,
-    force: Annotated[bool, typer.Option("--force", help="Also folders that were decoded before.")] = False,
+    time_limit: Annotated[
+        float, typer.Option(help="The most seconds that msprof may take for one folder.")
+    ] = DEFAULT_MSPROF_TIME_S,
+    force: Annotated[bool, typer.Option("--force", help="Export again the folders that were exported before.")] = False,
     data_dir: options.DataDir = None,
 ) -> None:
     """It decodes a copy in the data folder; report and serve then read its output."""

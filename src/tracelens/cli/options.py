@@ -31,10 +31,20 @@ DataDir = Annotated[
 ]
 Workers = Annotated[
     int | None,
-    typer.Option(envvar="TRACELENS_WORKERS", min=1, max=256, help="Worker processes.", show_default="cores, up to 8"),
+    typer.Option(
+        envvar="TRACELENS_WORKERS",
+        min=1,
+        max=256,
+        help="How many processes read files at once.",
+        show_default="cores, up to 8",
+    ),
 ]
-CacheMb = Annotated[int, typer.Option(envvar="TRACELENS_CACHE_MB", min=1, help="Size cap of the disk cache, in MiB.")]
-MemoryMb = Annotated[int, typer.Option(envvar="TRACELENS_MEMORY_MB", min=1, help="Budget for open runs, in MiB.")]
+CacheMb = Annotated[
+    int, typer.Option(envvar="TRACELENS_CACHE_MB", min=1, help="The largest size of the disk cache, in MiB.")
+]
+MemoryMb = Annotated[
+    int, typer.Option(envvar="TRACELENS_MEMORY_MB", min=1, help="The memory for runs that are kept open, in MiB.")
+]
 ReloadInterval = Annotated[
     float,
     typer.Option(
@@ -42,7 +52,7 @@ ReloadInterval = Annotated[
         min=0,
         max=2**31 - 1,
         callback=_a_number,
-        help="Seconds between scans; 0: once.",
+        help="Seconds between two scans for new and changed runs. 0 scans only once.",
     ),
 ]
 QuestionTimeout = Annotated[

@@ -27,20 +27,30 @@ from tracelens.model.user_data import Named, parse_labels
 
 def push(
     path: Annotated[Path, typer.Argument(help="A run's folder, one profile file, or an archive.", readable=False)],
-    server: Annotated[str, typer.Option(envvar="TRACELENS_SERVER", help="Such as https://lens.example.org.")],
+    server: Annotated[
+        str, typer.Option(envvar="TRACELENS_SERVER", help="The server's address, such as https://lens.example.org.")
+    ],
     name: Annotated[str, typer.Option(help="The run's name on the server.")],
-    baseline: Annotated[str | None, typer.Option(help="Compare with this named baseline, or else this run.")] = None,
-    set_baseline: Annotated[
-        str | None, typer.Option(help="Point this baseline at the run, unless the run fails its comparison.")
+    baseline: Annotated[
+        str | None,
+        typer.Option(help="Compare with the baseline of this name or, if there is none, the run of this name."),
     ] = None,
-    label: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Such as branch=main.")] = None,
+    set_baseline: Annotated[
+        str | None, typer.Option(help="Make the run the baseline of this name, unless it fails its comparison.")
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="A label for the run, such as branch=main. May be repeated."),
+    ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace an upload of this name.")] = False,
     output: Output = VerdictFormat.TEXT,
     max_slowdown: MaxSlowdown = None,
     budget_file: BudgetFile = None,
     top: Top = 10,
     token_file: tokens.TokenFile = None,
-    retries: Annotated[int, typer.Option(min=0, help="Further attempts if the server is absent or busy.")] = 4,
+    retries: Annotated[
+        int, typer.Option(min=0, help="How often to try again if the server is unreachable or busy.")
+    ] = 4,
     timeout: Annotated[int, typer.Option(min=1, max=10**6, help="Seconds to wait for an answer.")] = 3600,
 ) -> None:
     """With --baseline, exits 1 if it is slower or breaks a budget."""

@@ -18,7 +18,9 @@ def report(
     path: options.RunPath,
     output: options.OutputFormat = options.Format.TEXT,
     top: Annotated[int, typer.Option(min=0, help="Rows in each ranking; 0 for all.")] = 10,
-    rank: Annotated[list[int] | None, typer.Option(min=0, help="Show this rank's rankings; JSON has all.")] = None,
+    rank: Annotated[
+        list[int] | None, typer.Option(min=0, help="List this rank's kernels and operators. JSON has all ranks.")
+    ] = None,
     threshold: settings.Threshold = None,
     collective: settings.Collective = None,
     peak_tflops: settings.PeakTflops = None,

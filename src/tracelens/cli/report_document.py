@@ -98,7 +98,7 @@ def _without_findings(report: Report) -> str:
     if not any(rank.steps or rank.device_time for rank in report.ranks):
         return "There are no timings to judge."
     if report.has_lost_work:
-        return "This run cannot be cleared: a fault could lie in what was lost."
+        return "This run cannot be cleared: the data that was lost could hide a fault."
     return "No rule found a fault."
 
 

@@ -18,7 +18,7 @@ def _prefix(value: str) -> str:
 
 def _not_zero(value: int) -> int:
     if not value:
-        raise typer.BadParameter("give a stride above 0, or a number of points below 0.")
+        raise typer.BadParameter("give N for every N-th point, or -N for about N points.")
     return value
 
 
@@ -28,7 +28,9 @@ def _variables(name: str) -> list[str]:
 
 Directory = Annotated[
     Path | None,
-    typer.Argument(metavar="[DIR]", help="The folder to watch.", show_default="the current one", readable=False),
+    typer.Argument(
+        metavar="[DIR]", help="The folder of runs to watch.", show_default="the current one", readable=False
+    ),
 ]
 Root = Annotated[
     Path | None,
@@ -47,7 +49,7 @@ DataDir = Annotated[
         "--data-dir",
         "--workspace",
         envvar=["TRACELENS_DATA_DIR", *_variables("WORKSPACE")],
-        help="Where the cache, the uploads and the catalog are kept.",
+        help="Where the cache, the uploads and the baselines are kept.",
         show_default="your user data folder",
     ),
 ]
@@ -57,10 +59,12 @@ Port = Annotated[
 ]
 UrlPathPrefix = Annotated[
     str,
-    typer.Option(envvar=_variables("URL_PATH_PREFIX"), callback=_prefix, help="Serve below this path, as for a proxy."),
+    typer.Option(
+        envvar=_variables("URL_PATH_PREFIX"), callback=_prefix, help="The path to serve below, behind a proxy."
+    ),
 ]
 MaxThreadsCount = Annotated[
-    int | None, typer.Option(envvar=_variables("MAX_THREADS_COUNT"), min=1, help="A cap on --workers.")
+    int | None, typer.Option(envvar=_variables("MAX_THREADS_COUNT"), min=1, help="An upper limit on --workers.")
 ]
 Sample = Annotated[
     int,
@@ -71,13 +75,18 @@ Sample = Annotated[
         min=-(10**9),
         max=10**9,
         callback=_not_zero,
-        help="Charts of mint files: a stride, or if negative, about that many points.",
+        help="For charts of Caffe2's mint logs: N draws every N-th point, and -N about N points.",
     ),
 ]
 MaxCurves = Annotated[
     int,
     typer.Option(
-        "--max-curves", "--max_curves", envvar="TRACELENS_MAX_CURVES", min=1, max=1000, help="Curves in a mint chart."
+        "--max-curves",
+        "--max_curves",
+        envvar="TRACELENS_MAX_CURVES",
+        min=1,
+        max=1000,
+        help="The most curves in a mint chart.",
     ),
 ]
 ChartHeight = Annotated[
@@ -91,10 +100,10 @@ ChartHeight = Annotated[
         help="Height of a mint chart, in pixels.",
     ),
 ]
-MaxUploadMb = Annotated[int, typer.Option(envvar="TRACELENS_MAX_UPLOAD_MB", min=1, help="An upload's size, in MiB.")]
+MaxUploadMb = Annotated[int, typer.Option(envvar="TRACELENS_MAX_UPLOAD_MB", min=1, help="The largest upload, in MiB.")]
 MaxUnpackedMb = Annotated[
-    int, typer.Option(envvar="TRACELENS_MAX_UNPACKED_MB", min=1, help="An upload's size once unpacked, in MiB.")
+    int, typer.Option(envvar="TRACELENS_MAX_UNPACKED_MB", min=1, help="The largest upload once it is unpacked, in MiB.")
 ]
 MaxUploadEntries = Annotated[
-    int, typer.Option(envvar="TRACELENS_MAX_UPLOAD_ENTRIES", min=1, help="Files and folders in an upload.")
+    int, typer.Option(envvar="TRACELENS_MAX_UPLOAD_ENTRIES", min=1, help="The most files and folders in an upload.")
 ]

@@ -20,35 +20,61 @@ def _positive(value: float | None) -> float | None:
 
 
 Scheduler = Annotated[
-    str | None, typer.Option(envvar="TRACELENS_SCHEDULER", help="Load on this Dask cluster, such as tcp://host:8786.")
+    str | None,
+    typer.Option(envvar="TRACELENS_SCHEDULER", help="Read the profiles on this Dask cluster, such as tcp://host:8786."),
 ]
 Collective = Annotated[
     list[str] | None,
-    typer.Option(envvar="TRACELENS_COLLECTIVE", help="A regular expression for your own collective kernels."),
+    typer.Option(
+        envvar="TRACELENS_COLLECTIVE",
+        help="Count kernels that match this regular expression as communication. May be repeated.",
+    ),
 ]
 Threshold = Annotated[
     list[str] | None,
-    typer.Option(envvar="TRACELENS_THRESHOLD", metavar="CODE=VALUE", help="A rule's threshold, such as slow_rank=10%."),
+    typer.Option(
+        envvar="TRACELENS_THRESHOLD",
+        metavar="CODE=VALUE",
+        help="The threshold from which a finding is reported, such as slow_rank=10%. May be repeated.",
+    ),
 ]
 PeakTflops = Annotated[
-    float | None, typer.Option(envvar="TRACELENS_PEAK_TFLOPS", callback=_positive, help="One device's peak TFLOP/s.")
+    float | None,
+    typer.Option(
+        envvar="TRACELENS_PEAK_TFLOPS", callback=_positive, help="One device's peak TFLOP/s, for MFU and the roofline."
+    ),
 ]
 PeakMemory = Annotated[
     float | None,
-    typer.Option(envvar="TRACELENS_PEAK_MEMORY_GB_PER_S", callback=_positive, help="One device's memory bandwidth."),
+    typer.Option(
+        envvar="TRACELENS_PEAK_MEMORY_GB_PER_S",
+        callback=_positive,
+        help="One device's peak memory bandwidth, for the roofline.",
+    ),
 ]
 ExportRaw = Annotated[
     bool, typer.Option("--export-raw", envvar="TRACELENS_EXPORT_RAW", help="Run msprof on raw Ascend profiles.")
 ]
 QueryRows = Annotated[
-    int, typer.Option(envvar="TRACELENS_QUERY_ROWS", min=1, max=MAX_QUERY_ROWS, help="Rows in the answer to a query.")
+    int,
+    typer.Option(
+        envvar="TRACELENS_QUERY_ROWS", min=1, max=MAX_QUERY_ROWS, help="The most rows in the answer to an SQL query."
+    ),
 ]
 QuerySeconds = Annotated[
     float,
-    typer.Option(envvar="TRACELENS_QUERY_SECONDS", max=MAX_QUERY_SECONDS, callback=_positive, help="Time for a query."),
+    typer.Option(
+        envvar="TRACELENS_QUERY_SECONDS",
+        max=MAX_QUERY_SECONDS,
+        callback=_positive,
+        help="The longest time that an SQL query may take.",
+    ),
 ]
 QueryMemoryMb = Annotated[
-    int, typer.Option(envvar="TRACELENS_QUERY_MEMORY_MB", min=32, max=2**24, help="Memory for a query, in MiB.")
+    int,
+    typer.Option(
+        envvar="TRACELENS_QUERY_MEMORY_MB", min=32, max=2**24, help="The most memory that an SQL query may use, in MiB."
+    ),
 ]
 
 
@@ -63,7 +89,7 @@ def settings_from(
         try:
             re.compile(pattern)
         except re.error as error:
-            raise ParameterError(f"--collective {pattern} is no regular expression: {error}.") from None
+            raise ParameterError(f"--collective {pattern} is not a valid regular expression: {error}.") from None
     return Settings(
         collective_patterns=tuple(collective or ()),
         export_raw=export_raw,

@@ -12,13 +12,15 @@ from tracelens.model.errors import ParameterError
 
 TokenFile = Annotated[
     Path | None,
-    typer.Option(envvar="TRACELENS_TOKEN_FILE", help="Holds the token; or set TRACELENS_TOKEN.", readable=False),
+    typer.Option(
+        envvar="TRACELENS_TOKEN_FILE", help="A file with the access token. Or set TRACELENS_TOKEN.", readable=False
+    ),
 ]
 ReadTokenFile = Annotated[
     Path | None,
     typer.Option(
         envvar="TRACELENS_READ_TOKEN_FILE",
-        help="Holds a token that may only read; or set TRACELENS_READ_TOKEN.",
+        help="A file with a token that may only read. Or set TRACELENS_READ_TOKEN.",
         readable=False,
     ),
 ]
@@ -27,7 +29,9 @@ NoAuth = Annotated[
 ]
 AllowedHost = Annotated[
     list[str] | None,
-    typer.Option(envvar="TRACELENS_ALLOWED_HOST", help="With no token, also answer under this name, as for a proxy."),
+    typer.Option(
+        envvar="TRACELENS_ALLOWED_HOST", help="Another host name to answer under if no token is set, such as a proxy's."
+    ),
 ]
 
 

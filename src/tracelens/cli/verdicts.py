@@ -26,7 +26,9 @@ class VerdictFormat(StrEnum):
 
 Output = Annotated[VerdictFormat, typer.Option("--format", case_sensitive=False, help="How to print the answer.")]
 MaxSlowdown = Annotated[str | None, typer.Option(help="How much slower a step may become.", show_default="5%")]
-BudgetFile = Annotated[Path | None, typer.Option("--budgets", help="A TOML file of budgets.", readable=False)]
+BudgetFile = Annotated[
+    Path | None, typer.Option("--budgets", help="A TOML file of fixed limits, such as max_peak_memory.", readable=False)
+]
 Top = Annotated[int, typer.Option(min=0, max=10**9, help="Rows in each ranking; 0 for all.")]
 
 

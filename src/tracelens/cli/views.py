@@ -18,7 +18,7 @@ from tracelens.store.reader import RunData
 
 def views(
     path: Annotated[
-        Path | None, typer.Argument(help="Only the views that this run has rows in.", readable=False)
+        Path | None, typer.Argument(help="List only the views that this run has data in.", readable=False)
     ] = None,
     view: Annotated[str | None, typer.Option(help="Only this view, such as kernels.")] = None,
     output: options.OutputFormat = options.Format.TEXT,

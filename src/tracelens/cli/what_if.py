@@ -26,10 +26,15 @@ def what_if(
             help="Matching kernels, operators or annotations take FACTOR times as long.",
         ),
     ] = None,
-    communication: Annotated[float | None, typer.Option(metavar="FACTOR", help="Scale transfer time.")] = None,
-    balance: Annotated[bool, typer.Option("--balance", help="Every call of a kernel takes its mean time.")] = False,
+    communication: Annotated[
+        float | None, typer.Option(metavar="FACTOR", help="Transfers between ranks take FACTOR times as long.")
+    ] = None,
+    balance: Annotated[
+        bool,
+        typer.Option("--balance", help="Even out the work: each kernel takes its mean time over all ranks and steps."),
+    ] = False,
     like_peers: Annotated[
-        int | None, typer.Option(metavar="RANK", help="This rank works as fast as its peers.")
+        int | None, typer.Option(metavar="RANK", help="This rank is as fast as the other ranks that do the same work.")
     ] = None,
     step: Annotated[int | None, typer.Option(help="Replay only this step.")] = None,
     output: options.OutputFormat = options.Format.TEXT,

@@ -41,7 +41,7 @@ class Load:
 
 
 def changing_notice(found: FoundSource) -> Notice:
-    message = "This is still being written; it will be read once it settles."
+    message = "This is still being written; it will be read once it stops changing."
     return Notice(code="still_changing", severity="warning", message=message, file=found.source.name)
 
 

@@ -63,7 +63,7 @@ class Stacks:
         if not frames:
             return None
         if not isinstance(frames, list):
-            raise UnreadableError("The file is damaged: a stack is no list of frames.")
+            raise UnreadableError("The file is damaged: a stack is not a list of frames.")
         identities = tuple(map(id, frames))
         if identities not in self._stack_by_identities:
             self._stack_by_identities[identities] = self._stack_number(list(map(self._frame_number, frames)))

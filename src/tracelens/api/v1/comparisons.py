@@ -27,7 +27,7 @@ _COMPARISON_ERRORS = documented(*_ERRORS, errors.NotFoundError, errors.Unreadabl
 
 
 class _TwoRuns(PlainQuery):
-    baseline: SearchText = Field(description="A named baseline, or else a run's id or name.")
+    baseline: SearchText = Field(description="The name of a baseline, or else a run's id or name.")
     candidate: SearchText = Field(description="A run's id or name.")
     baseline_is_run: bool = Field(default=False, description="`baseline` is a run, even if a baseline has that name.")
 

@@ -77,7 +77,7 @@ class ProfileDatabase:
         rows = self.database.read(table, **_TIMES, **fields)
         starts, ends = ints(rows["start_ns"], -1), ints(rows["end_ns"], -1)
         valid = (starts >= 0) & (ends >= starts) & (ends < TIME_LIMIT_NS)
-        message = f"Rows of {table} without a possible start and end were dropped."
+        message = f"Rows of {table} with a missing or impossible start or end were dropped."
         self._notices.add("invalid_time", "warning", message, self._file.name, int((~valid).sum()))
         return rows.drop_columns("end_ns").append_column("duration_ns", pa.array(ends - starts)).filter(valid)
 

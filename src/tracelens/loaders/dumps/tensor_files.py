@@ -98,7 +98,7 @@ def converted_overflow_rows(file: RunFile, real_name: str) -> list[DumpOverflowR
     try:
         return list(_overflow_rows(read_json(file, dict[str, Any]), file, time_ns))
     except (KeyError, TypeError):
-        raise UnreadableError("The JSON is no overflow record.") from None
+        raise UnreadableError("The JSON is not an overflow record.") from None
 
 
 def _overflow_rows(record: dict[str, Any], file: RunFile, time_ns: int | None) -> Iterator[DumpOverflowRow]:

@@ -43,7 +43,7 @@ class FlightRecorderLoader(Loader):
         rank = _rank_of(file)
         dump = read_json(file, Dump) if _is_json(file) else read_pickle(file, Dump)
         if not (dump.version or dump.pg_config or dump.entries):
-            raise UnreadableError("The file is no flight-recorder dump: it has no entries and no pg_config.")
+            raise UnreadableError("The file is not a flight-recorder dump: it has no entries and no pg_config.")
         stacks = Stacks()
         groups = groups_of(dump)
         times = [entry.time_created_ns for entry in dump.entries if entry.time_created_ns]

@@ -71,7 +71,7 @@ def _parse(file: RunFile, notices: NoticeLog) -> Any:
     try:
         message = MEMORY_MESSAGES.parse("Memory", file.content(MAX_MESSAGE_BYTES, "graph memory"))
     except MessageError as error:
-        raise UnreadableError("The file is cut short or damaged: it is no memory message.") from error
+        raise UnreadableError("The file is cut short or damaged: it does not hold MindSpore's memory data.") from error
     if not any(graph.nodes and graph.tensors for graph in message.graphs):
         raise UnreadableError("The file holds no graph with tensors.")
     if message.capacity_bytes <= 0:

@@ -69,5 +69,5 @@ def _read_stage_times(file: RunFile, notices: NoticeLog) -> pa.Table:
     if ((times < 0) | (times > _MAX_STEP_NS)).any():
         raise UnreadableError("The file holds times that no step can have.")
     if any(notice.code.endswith("_row") for notice in own):
-        raise UnreadableError("Only its position tells a row's step, so the file is of no use with rows missing.")
+        raise UnreadableError("The file is not used: it has no step numbers, and some of its rows are missing.")
     return table

@@ -139,7 +139,7 @@ def _read_step_trace(file: RunFile, notices: NoticeLog) -> StepTrace:
     notices.add("incomplete_row", "warning", message, file.name, int((~usable).sum()))
     trace = StepTrace(header, steps[usable], cells[usable])
     invalid = int((trace.cells == UNKNOWN).sum())
-    notices.add("invalid_number", "warning", "Cells that are no numbers were not read.", file.name, invalid)
+    notices.add("invalid_number", "warning", "Cells that are not numbers were not read.", file.name, invalid)
     ends = trace.column("end_point")
     differs = (trace.steps != _MEAN) & (ends >= 0) & (ends != trace.column("start_point") + trace.column("total"))
     message = "start_point and total do not add up to end_point, as when a spreadsheet has rounded them."

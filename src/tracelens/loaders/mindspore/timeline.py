@@ -88,7 +88,7 @@ def add_timelines(device: Device) -> None:
     for other in _TARGETS:
         device.keep_document(f"{other}_timeline_summary", dict[str, int | float | str | None])
         if other != target and f"{other}_timeline" in device.files:
-            message = f"The other files are of the target {target}, so this timeline is not analysed."
+            message = f"The other files were recorded on {target}, so this timeline is not analysed."
             device.tell("other_target", message, f"{other}_timeline")
     if draft and "spans" in device.draft.tables:
         event_count = sum(sum(file.block_rows) for file in draft.arguments)

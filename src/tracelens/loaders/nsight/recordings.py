@@ -81,7 +81,7 @@ def _timed(rows: pa.Table, origin_ns: int, file: RunFile, context: LoadContext) 
     latest = TIME_LIMIT_NS - origin_ns
     # CUPTI writes two zeros where it could not take the times.
     possible = (starts > -latest // 2) & (starts <= ends) & (ends < latest) & (ends != 0)
-    message = "Events without a possible start and end, such as ranges that were never closed, were dropped."
+    message = "Events with a missing or impossible start or end, such as ranges that were never closed, were dropped."
     context.notices.add("invalid_time", "warning", message, file.name, int((~possible).sum()))
     times = {"start_ns": starts[possible] + origin_ns, "duration_ns": (ends - starts)[possible]}
     rows = rows.drop_columns(["start_ns", "end_ns"]).filter(possible)

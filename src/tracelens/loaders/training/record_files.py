@@ -87,11 +87,13 @@ class RecordLoader(AppendOnlyLoader):
         file.draft.tables.update(rows.tables)
         file.position = reader.position
         if reader.tail == "corrupt" and not reader.position:
-            raise UnreadableError("No record in the file has a valid checksum. It is damaged, packed, or no summary.")
-        message = "A record's checksum does not hold. It was skipped, and reading went on with the next good one."
+            raise UnreadableError(
+                "No record in the file has a valid checksum. It is damaged, compressed, or not a summary file."
+            )
+        message = "A record's checksum is wrong. It was skipped, and reading went on with the next good one."
         file.notices.add("corrupt_record", "warning", message, file.name, reader.damaged)
         if reader.tail == "corrupt":
-            message = f"The last {file.end - reader.position:,} bytes hold no record whose checksum holds."
+            message = f"The last {file.end - reader.position:,} bytes hold no record with a valid checksum."
             file.tail_notices.add("corrupt_record", "warning", message, file.name)
         elif reader.tail == "short":
             message = "The last record is not complete. It will be read when the rest is written."

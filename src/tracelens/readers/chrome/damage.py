@@ -10,18 +10,18 @@ class Damage(Enum):
     INVALID_VALUE = "Values that JSON does not allow (nan, inf, or nothing at all) were read as null."
     INVALID_EVENT = "Events that are not valid JSON, or past the size or nesting limit, were dropped."
     TRUNCATED = "The file ends early; the whole events before that point were kept."
-    DAMAGED_GZIP = "The gzip stream is cut off or damaged; what could be inflated was read."
+    DAMAGED_GZIP = "The gzip stream is cut off or damaged; what could be unpacked was read."
     TRAILING_TEXT = "Text after the event array could not be read."
     INVALID_TIME = "Events with a missing or invalid ts or dur, or a negative dur, were dropped."
     ZERO_TIMESTAMP = "Spans at time 0 were dropped, because all others start over an hour later."
     UNPAIRED_EVENT = "Begin or end events without a partner were dropped."
     INVALID_ARGUMENTS = "Memory events whose totals are missing or not whole numbers are not in the memory curve."
-    STREAM_OVERLAP = "Device work overlaps on one stream; all of it was kept, and busy time is the union."
-    UNKNOWN_RANK = "The job has several ranks, but neither the header nor the name gives this one's; it is shown as 0."
+    STREAM_OVERLAP = "Device work overlaps on one stream. All of it was kept, and the overlap counts once as busy time."
+    UNKNOWN_RANK = "The file does not say which rank it is from, so it is shown as rank 0. Put rank<N> in its name."
     NO_DEVICE_WORK = (
         "Kernels were launched but none was recorded. Check that the profiler could use CUPTI or roctracer."
     )
-    NO_SPANS = "The trace holds no spans."
+    NO_SPANS = "The trace holds no spans (events with a duration)."
 
 
 Damages = Counter[Damage]

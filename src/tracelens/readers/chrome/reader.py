@@ -64,7 +64,7 @@ class EventReader:
             if not found or self._skip(_SPACE) != b"[":
                 raise UnreadableError("The JSON has no traceEvents array.")
         elif first != b"[":
-            raise UnreadableError("The file is not JSON, so it is no Chrome trace.")
+            raise UnreadableError("The file is not JSON, so it is not a Chrome trace.")
         self._cursor += 1
         if self._skip(_SEPARATORS) not in (b"{", b"]", b"") and not self.object_opened:
             raise UnreadableError("The file is not a JSON array of trace events.")

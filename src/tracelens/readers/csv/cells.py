@@ -100,7 +100,7 @@ class Converter:
             texts = notation.plain(in_ascii(texts))
         values = _in_unit(texts, unit)
         known = values[values != UNKNOWN]
-        message = f"Cells of {self._name(key)} that are no numbers were not read."
+        message = f"Cells of {self._name(key)} that are not numbers were not read."
         invalid = len(values) - len(known) - texts.null_count
         self._notices.add("invalid_number", "warning", message, self._file.name, invalid)
         # The profilers end a time with a tab, which makes a spreadsheet keep it as text.

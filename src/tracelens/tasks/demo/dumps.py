@@ -115,7 +115,9 @@ def _container(name: str, time_us: int, inputs: Sequence[_Slot], output: _Slot) 
 
 RUNS = [
     DemoRun(
-        "synthetic-dump-good", "None: the reference for synthetic-dump-overflow.", partial(_write, is_faulty=False)
+        "synthetic-dump-good",
+        "A healthy dump, to compare synthetic-dump-overflow with.",
+        partial(_write, is_faulty=False),
     ),
     DemoRun(
         "synthetic-dump-overflow",

@@ -187,4 +187,10 @@ def write_slow_input(run: Path) -> None:
     _write_model_graph(run, nodes)
 
 
-RUNS = [DemoRun("synthetic-mindspore-slow-input", "The dataset's map operator starves the card.", write_slow_input)]
+RUNS = [
+    DemoRun(
+        "synthetic-mindspore-slow-input",
+        "The dataset's map operator is too slow, so the device waits for input.",
+        write_slow_input,
+    )
+]

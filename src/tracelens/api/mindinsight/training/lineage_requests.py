@@ -69,7 +69,7 @@ class Search(BaseModel):
             raise ValueError("sorted_type needs sorted_name")
         for key in [*self.__pydantic_extra__, *filter(None, [self.sorted_name])]:
             if not key.startswith(tuple(self.groups)) and not self._is_column(key):
-                raise ValueError(f"{key[:200]!r} is no field of a lineage")
+                raise ValueError(f"{key[:200]!r} is not a field of a lineage")
         return self
 
     def _is_column(self, key: str) -> bool:
