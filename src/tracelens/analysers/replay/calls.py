@@ -55,7 +55,7 @@ def calls_of(run: RunData) -> Calls:
     pairs = _pairs(table, roles)
     sizes = ints(matched.exchanges["group_size"])[exchanges]
     # Ascend's links show a group's members even where their profiles are missing.
-    members = members_by_links(run)
+    members = members_by_links(run) if (sizes == UNKNOWN).any() else {}
     linked = [members.get(group, UNKNOWN) for group in words(table["group"])]
     return Calls(
         rank=ints(table["rank"]),
