@@ -332,7 +332,7 @@ def test_the_critical_path_is_drawn_under_the_slow_ranks_kernels(visitor, server
 
     def colour_under_first_stream(bands_above, rows_above):
         x, y = timeline.point(middle, bands_above + 1, rows_above + 1)
-        return timeline.colour_at(x, y + 0.4 * ROW + 3)
+        return timeline.colour_at(x, y + 0.4 * ROW + 1)
 
     assert colour_under_first_stream(bands, rows) == [213, 94, 0]
     assert colour_under_first_stream(0, 0) != [213, 94, 0]

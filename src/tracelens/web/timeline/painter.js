@@ -261,7 +261,7 @@ export class Painter {
       const band = (lane != null && scene.bandOf(track, lane)) || heading;
       const [left, width] = this.extent(start, end);
       if (!band || width < 0) continue;
-      const y = scene.yOf(band, band.rows) + 1;
+      const y = scene.yOf(band, band.rows) - 0.5;
       if (before != null && Math.abs(left - before) < 1) line.lineTo(left, y);
       else line.moveTo(left, y);
       line.lineTo(left + width, y);

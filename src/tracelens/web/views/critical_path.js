@@ -108,7 +108,11 @@ async function nameTable(scope, run) {
   const page = { items: path.names.slice(offset, offset + limit), total: path.names.length };
   return [
     pagedTable(state, page, [
-      { title: "Name", style: "name", cell: ({ name }) => name ?? "(outside any span)" },
+      {
+        title: "Name",
+        style: "name",
+        cell: ({ name, kind }) => name ?? (kind === "host" ? "(outside any span)" : "(a gap)"),
+      },
       { title: "Kind", style: "narrow", cell: kindCell },
       quantity("Pieces", "count", count, { sortable: false }),
       ...timeColumns(path),
