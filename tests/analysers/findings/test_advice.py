@@ -177,6 +177,17 @@ def test_a_blocking_item_is_the_cause_of_the_idle_time_after_it(judged):
     assert found["blocking_call"].estimated_gain_ns == pytest.approx(slow_ns - quick_ns, rel=0.05)
 
 
+def test_a_wait_that_is_recorded_at_two_levels_counts_once(judged):
+    def body(job):
+        for _ in range(4):
+            product(job)
+            with job.within("aten::item"), job.within("cudaDeviceSynchronize", "cuda_runtime"):
+                job.synchronise()
+            job.wait(150)
+
+    assert judged(body)[0]["blocking_call"].evidence["per_step_count"] == 4
+
+
 def test_faster_kernels_are_not_advised_while_the_host_is_the_limit(judged):
     def body(job):
         for _ in range(10):

@@ -147,3 +147,13 @@ def test_the_report_opens_with_the_account(tmp_path, open_run):
     assert [section.title for section in document.sections[1:3]] == ["Summary", "Findings"]
     assert "| slow\\_rank | 2.00 ms |" in as_markdown(document)
     assert "2.00 ms a step, by replay" in as_html(document)
+
+
+@pytest.mark.parametrize("states_size", [True, False])
+def test_transfers_are_blamed_outright_only_if_the_jobs_size_is_known(tmp_path, open_run, states_size):
+    for rank in gpu_job(2, STEPS, transfer=3000):
+        header = {"rank": rank.number} | ({"world_size": 2} if states_size else {})
+        write_trace(tmp_path / f"rank{rank.number}.json", rank.events, distributedInfo=header)
+    finding = open_run(tmp_path).report().findings[0]
+    assert finding.code == "exposed_communication"
+    assert ("if there are more" in finding.message) != states_size

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from tracelens.analysers.advice.fix import Fix
-from tracelens.analysers.device_work.host import NO_SPAN
+from tracelens.analysers.device_work.host import NO_SPAN, Layer
 from tracelens.analysers.device_work.labels import Labels, text_labels
 from tracelens.analysers.device_work.window import Window
 from tracelens.analysers.device_work.work import DeviceWork
@@ -134,7 +134,10 @@ def blocking_calls_in_the_loop(work: DeviceWork, window: Window, steps: int | No
     if not is_in_loop.any():
         return None
     waits = host.durations[calls] * is_in_loop
-    worst = int(sites.sample_row[sites.sum(waits).argmax()])
     released = frozenset(filter(None, names.only(is_in_loop).totals(waits)))
-    count, fix = int(is_in_loop.sum()), Fix(released=released)
+    # CANN records one wait twice: the API's call, and inside it the runtime's.
+    is_counted = is_in_loop & np.isin(calls, Layer(host, calls).outermost)
+    waits = waits * is_counted
+    worst = int(sites.sample_row[sites.sum(waits).argmax()])
+    count, fix = int(is_counted.sum()), Fix(released=released)
     return BlockingCalls(count, int(waits.sum()), names[worst] or "", operators[worst], frames[worst], fix)

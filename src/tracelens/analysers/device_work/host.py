@@ -146,6 +146,10 @@ class Layer:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def outermost(self) -> Ints:
+        return self.ids[self._parents < 0]
+
     def innermost(self, moments: Moments) -> Ints:
         return self._ids_at(self._open_at(moments))
 

@@ -16,6 +16,7 @@ from tracelens.analysers.findings.base import rule
 from tracelens.analysers.findings.proposals import Proposal, Remedy
 from tracelens.analysers.findings.wording import in_each, of_the_step, on_ranks, period_evidence, severity_of
 from tracelens.analysers.lost_work import cut_off_ranks
+from tracelens.analysers.overview import world_size_of
 from tracelens.analysers.replay import changes
 from tracelens.analysers.replay.arrays import NONE, Floats
 from tracelens.analysers.replay.cache import joined_replay
@@ -119,7 +120,7 @@ def exposed_communication(run: RunData, threshold: float) -> Iterator[Proposal]:
     if replay and _transfers(replay).any():
         # No path holds more transfers than all ranks together, and this spares most jobs a replay.
         if replay.own_ns[_transfers(replay)].sum() >= threshold * period.ns * len(replay.steps):
-            finding = _replayed_exposure(replay, remedy.gain_ns(replay), period, typical)
+            finding = _replayed_exposure(run, replay, remedy.gain_ns(replay), period, typical)
             yield Proposal(finding, remedy, may_be_effect=True)
     elif typical:
         yield Proposal(_exposure_in_totals(typical), remedy)
@@ -129,7 +130,9 @@ def _transfers(replay: Replay) -> Mask:
     return is_any(replay.pieces.part, [Part.COMMUNICATION])
 
 
-def _replayed_exposure(replay: Replay, gain_ns: int, period: Period, typical: dict[int, TypicalStep]) -> Finding:
+def _replayed_exposure(
+    run: RunData, replay: Replay, gain_ns: int, period: Period, typical: dict[int, TypicalStep]
+) -> Finding:
     ranks = sorted({*typical, *np.unique(replay.rank[_transfers(replay)]).tolist()})
     times = changes.time_by_step(replay, changes.as_recorded(replay), _transfers(replay))
     amount = of_the_step(min(gain_ns, period.ns), period)
@@ -144,6 +147,9 @@ def _replayed_exposure(replay: Replay, gain_ns: int, period: Period, typical: di
             message += f": data is in transit for only {duration(float(np.nanmean(in_transit)))} {in_each(period)}"
         message += "."
         advice = f"{_RECORD_ALL} {advice[0].lower()}{advice[1:]}"
+    elif world_size_of(run) is None:
+        message = f"collectives that no computation hides cost {amount}. The profile does not say how many ranks "
+        message += "the job has: if there are more, that may be waiting for one of them."
     return Finding(
         code="exposed_communication",
         severity=severity_of(gain_ns, period.ns),
