@@ -35,6 +35,7 @@ LISTS = {
     "dumps": {"id": ["id", "other_id"]},
     "charts/files": {"file": ["file"]},
     "explanations/samples": {"id": ["sample"]},
+    "model-graph/search": {"name": ["name"]},
     "timeline/counters": {"name": ["name"], "lane": ["lane"]},
     "timeline/search": {"id": ["id"]},
     "steps": {"step": ["step"], "rank": ["rank", "device_id"]},
