@@ -1,4 +1,4 @@
-"""The seam between the service and an analysis."""
+"""What an analysis must provide, so that the routes, the command line and the library can all offer it."""
 
 import inspect
 import typing
@@ -56,12 +56,12 @@ def analyser(
 ) -> Callable[[Callable[[RunData, QueryModel], ResultModel]], FunctionAnalyser[QueryModel, ResultModel]]:
     """Make an Analyser of a function `(run, query) -> result`, from its annotations and docstring.
 
-    It has something to say about a rank that has any of the tables in `needs`.
+    `overview` lists it as available for each rank that has any of the tables in `needs`.
     """
     return lambda function: FunctionAnalyser(name, function, needs)
 
 
 def needs_of(analyser: Analyser) -> Sequence[str]:
-    """`needs` is optional, and so no member of the protocol, which is checked at run time."""
+    """`needs` is not in the protocol: that is checked at run time, and would refuse plug-ins that lack it."""
     needs: Sequence[str] = getattr(analyser, "needs", ())
     return [needs] if isinstance(needs, str) else needs

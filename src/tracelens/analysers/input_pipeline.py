@@ -15,8 +15,9 @@ from tracelens.store.reader import Recording, RunData
 
 NO_PIPELINE = "dataset records. Record with MindSpore's Profiler(data_process=True), made before the dataset."
 _TABLES = ("pipeline_operators", "host_queue", "device_queue", "cpu_series")
-# An operator can be the bottleneck if its queue is less full than the first, and than its input by the second.
+# An operator can be the bottleneck only if its output queue is less full than this,
 _STARVED_USE = 0.6
+# and emptier than its input queue by at least this.
 _NOTABLE_DROP = 0.1
 
 
@@ -26,7 +27,7 @@ class QueueUse(BaseModel):
     empty_samples: int
     full_samples: int | None
     mean_fill: float
-    use: float | None = Field(description="Mean fill over capacity.")
+    use: float | None = Field(description="How full it is on average, from 0 to 1.")
     empty_share: float
 
 

@@ -28,14 +28,14 @@ class KernelGroup(BaseModel):
     kind: KindLabel
     count: int | None
     total_ns: int
-    share: float | None = Field(description="Of the summed duration of all rows that match the filters.")
+    share: float | None = Field(description="Its share of the total time of all rows that match the filters.")
     mean_ns: float | None
     min_ns: int | None = None
     max_ns: int | None = None
     p50_ns: int | None = None
     p90_ns: int | None = None
     p99_ns: int | None = None
-    memory_bound_share: float | None = Field(default=None, description="Of its time, by Ascend's pipe counters.")
+    memory_bound_share: float | None = Field(default=None, description="The share of its time, by Ascend's counters.")
 
 
 class Kernels(Page[KernelGroup]):

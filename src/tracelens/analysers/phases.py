@@ -24,7 +24,7 @@ class StepPhases(BaseModel):
     start_ns: int | None = Field(description="Offset from the run's origin.")
     duration_ns: int | None
     interval_ns: int | None = Field(
-        description="From the last step's end to the forward pass: mostly waiting for data."
+        description="From the previous step's end to the forward pass: mostly waiting for data."
     )
     forward_backward_ns: int | None = Field(description="In inference, the forward pass.")
     tail_ns: int | None = Field(description="After the backward pass: gradient exchange and the optimiser.")
@@ -44,7 +44,7 @@ class MeanPhases(BaseModel):
 class Phases(Page[StepPhases]):
     rank: int
     recording: int
-    models: list[int | None] = Field(description="All that have steps; null stands for whole steps.")
+    models: list[int | None] = Field(description="The graphs that have steps; null stands for whole steps.")
     mean: MeanPhases
 
 

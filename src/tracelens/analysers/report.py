@@ -38,7 +38,7 @@ Total = TypeVar("Total", bound=BaseModel)
 
 
 class ReportQuery(Query):
-    top: Index = Field(default=_USUAL_TOP, description="Rows in each ranking; 0 for all.")
+    top: Index = Field(default=_USUAL_TOP, description="Rows in each list of kernels or operators; 0 for all.")
 
 
 @analyser("report")

@@ -17,7 +17,7 @@ class StepSpread(BaseModel):
     step: int
     count: int = Field(description="The recordings, of all ranks, that hold this step.")
     min_ns: int
-    median_ns: int = Field(description="The lower median.")
+    median_ns: int = Field(description="The median; of two middle values, the lower.")
     max_ns: int
     slowest_rank: int
 

@@ -20,7 +20,7 @@ class RankDeviceTime(BaseModel):
 
 
 class Steps(Page[Step]):
-    overall: list[RankDeviceTime] = Field(description="Over all device work, for each rank on this page.")
+    overall: list[RankDeviceTime] = Field(description="The split of all device work, for each rank on this page.")
 
 
 class StepsQuery(PageQuery):

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from tracelens.model.columns import Ints
 
-# Half of it must still hold one stretch of one series.
+# `thinned_rows` needs 4 points for one series, and may get only half of `max_points`.
 _FEWEST_FOR_STRETCHES = 8
 
 
 def thinned_rows(series: Sequence[NDArray[Any]], max_points: int) -> Ints:
     """At most `max_points` rows: the first, the last, and each series' lowest and highest in every stretch.
 
-    `max_points` must allow for one stretch: two, and two more for each series.
+    `max_points` must be at least 2 + 2 * len(series): the two ends, and the extremes of one stretch.
     """
     count = len(series[0])
     if count <= max_points:
@@ -41,7 +41,7 @@ def evenly_spaced(count: int, at_most: int) -> Ints:
 def thinned_floats(values: NDArray[np.float64], max_points: int) -> Ints:
     """`thinned_rows` for a curve that may hold NaN and infinities, and for any `max_points` from 1.
 
-    Those all stay if they fit in half the points. Otherwise the places where a stretch of them begins or ends do.
+    All non-finite points are kept if they fit in half of `max_points`. Otherwise, the ends of each run of them are.
     """
     if len(values) <= max_points:
         return np.arange(len(values))

@@ -1,4 +1,4 @@
-"""What a candidate is held to, as users write it. A budget file and the route take the same names and values."""
+"""The limits that a candidate must keep. A budget file and the route take the same names and values."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -55,10 +55,10 @@ class Budgets(Query):
     max_step_time: Annotated[str, _parsed_by(nanoseconds_of)] | None = Field(default=None, description="Such as 120ms.")
     max_peak_memory: Annotated[str, _parsed_by(bytes_of)] | None = Field(default=None, description="Such as 30GiB.")
     max_exposed_communication: Annotated[str, _parsed_by(_share_or_duration)] | None = Field(
-        default=None, description="In each step, such as 20ms, or of the device's window, such as 15%."
+        default=None, description="A time in each step, such as 20ms, or a share of the device's time, such as 15%."
     )
     forbidden_findings: list[SearchText] = Field(default=[], max_length=100, description="Codes, such as slow_rank.")
 
 
 class CompareOptions(Budgets):
-    top: int = Field(default=10, ge=0, lt=2**53, description="Rows in each ranking; 0 for all.")
+    top: int = Field(default=10, ge=0, lt=2**53, description="Rows in each list; 0 for all.")

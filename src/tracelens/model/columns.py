@@ -69,7 +69,7 @@ def where_text(column: Column, test: Callable[[str], object], among: Mask | None
 
 def match_keys(wanted: pa.Array, offered: pa.Array) -> Ints:
     """For each wanted key, the position of the first equal one offered, or -1."""
-    # Profilers often write both ends of each flow in turn, with rising ids. Millions of those are slow to hash.
+    # The two ends of flows often have the same rising ids. Seeing that saves hashing millions of them.
     if wanted.equals(offered) and not offered.null_count and not pc.less(offered[:-1], offered[1:]).false_count:
         return np.arange(len(wanted), dtype=np.int32)
     return ints(pc.index_in(wanted, value_set=offered, skip_nulls=True), -1)
@@ -84,13 +84,13 @@ def is_any(kinds: NDArray[Any], wanted: Iterable[int]) -> Mask:
 
 
 def exact_sum(values: Ints) -> int:
-    """A sum that cannot wrap: the halves of each value are added apart."""
+    """A sum that cannot overflow int64: the high and the low 32 bits are added separately."""
     return (int((values >> 32).sum()) << 32) + int((values & 0xFFFFFFFF).sum())
 
 
 @dataclass(frozen=True)
 class Groups:
-    """Rows grouped by equal keys."""
+    """Rows grouped by equal keys. `of_row` is each row's group, and `sample_row` is one row of each group."""
 
     of_row: Ints
     sample_row: Ints

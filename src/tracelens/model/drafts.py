@@ -36,7 +36,7 @@ class RecordingDraft:
     is_rankless: bool = False
     # True where each step was recorded by itself, so that what lies between two is not idle time.
     steps_recorded_apart: bool = False
-    # False where the file gives only the order of its events. The `_ns` columns then count events, and are no times.
+    # False where the file gives only the order of its events. The `_ns` columns then count events, not time.
     is_timed: bool = True
 
     @property

@@ -19,7 +19,7 @@ class Union:
     def of(cls, starts: Ints, ends: Ints) -> "Union":
         if not len(starts):
             return cls(starts, ends)
-        # Sorted apart, the k-th end lies before the next start exactly where nothing is open.
+        # Starts and ends can be sorted separately: nothing is open exactly where the k-th end precedes start k + 1.
         starts, ends = np.sort(starts), np.sort(ends)
         gap = starts[1:] > ends[:-1]
         return cls(starts[np.r_[True, gap]], ends[np.r_[gap, True]])
@@ -32,6 +32,7 @@ class Union:
         return self._before(ends) - self._before(starts)
 
     def _before(self, instants: Ints) -> Ints:
+        """The time covered before each instant."""
         if not len(self.starts):
             return np.zeros(len(instants), np.int64)
         elapsed = np.r_[0, np.cumsum(self.ends - self.starts)]

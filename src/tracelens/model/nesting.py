@@ -31,7 +31,7 @@ def nest(starts: Ints, durations: Ints) -> Nesting:
     parent[by_depth] = by_depth[np.searchsorted(key, key - count) - 1]
     parent[depth == 0] = -1
 
-    # Counting open spans is right only where nothing straddles; redo the other stretches one span at a time.
+    # Counting open spans fails where a span outlasts its parent. Redo those stretches one span at a time.
     straddles = (depth > 0) & (ends > ends[parent])
     if straddles.any():
         stretch = np.cumsum(depth == 0)
@@ -107,7 +107,12 @@ def _nest_one_by_one(starts: list[int], ends: list[int], given: Sequence[int] = 
         enclosing.append(index)
         while taken and taken[0][0] <= start:
             heapq.heappush(free, heapq.heappop(taken)[1])
-        depth = given[index] if index < len(given) else heapq.heappop(free) if free else len(taken)
+        if index < len(given):
+            depth = given[index]
+        elif free:
+            depth = heapq.heappop(free)
+        else:
+            depth = len(taken)
         heapq.heappush(taken, (end, depth))
         depths.append(depth)
     return Nesting(np.array(depths, np.int64), np.array(parents, np.int64))

@@ -12,7 +12,7 @@ _WORST_FIRST = {"error": 0, "warning": 1, "info": 2}
 
 
 class Notice(BaseModel):
-    """A warning means that something was lost or altered; an error, that a whole file was."""
+    """A remark about the input. A warning means that some data was lost or altered, and an error that a file was."""
 
     model_config = ConfigDict(frozen=True)
 

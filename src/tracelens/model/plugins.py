@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 
 
 def installed_plugins(group: str, fits: Callable[[Any], bool]) -> Iterator[Any]:
-    """Each entry point's object, or an instance of its class. A broken plug-in is logged and costs only itself."""
+    """Each entry point's object, or an instance of its class. A broken plug-in is logged and skipped."""
     for entry in sorted(_entry_points(tuple(sys.path)).select(group=group), key=lambda entry: entry.name):
         try:
             found = entry.load()

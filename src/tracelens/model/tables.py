@@ -1,4 +1,4 @@
-"""The tables in which all formats meet. Times are int64 nanoseconds; unknown is null."""
+"""The shared tables that every format is loaded into. Times are int64 nanoseconds; unknown is null."""
 
 import mmap
 from collections.abc import Iterable, Mapping
@@ -99,7 +99,7 @@ def _empty(name: str) -> pa.Table:
 
 
 def _nulls(count: int, kind: pa.DataType) -> pa.Array:
-    """`pa.nulls` writes every value; fresh pages from the system are zeros, and take no memory."""
+    """A null column that takes no memory. `pa.nulls` writes every value, but untouched pages read as zeros."""
     if count < _LONG_COLUMN or kind not in (TEXT, pa.int64(), pa.float64()):
         return pa.nulls(count, kind)
     zeros = pa.py_buffer(mmap.mmap(-1, 8 * count, access=mmap.ACCESS_COPY))

@@ -30,7 +30,9 @@ def json_number(value: float) -> float | NonFinite:
     """JSON has no NaN or infinity, so they travel as the strings that `float()` and `Number()` read back."""
     if math.isfinite(value):
         return float(value)
-    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if math.isnan(value):
+        return "NaN"
+    return "Infinity" if value > 0 else "-Infinity"
 
 
 Number = Annotated[float, PlainSerializer(json_number, return_type=float | NonFinite, when_used="json")]
@@ -103,7 +105,7 @@ def select(dims: str, shape: Sequence[int]) -> Selector:
 
 
 def opening_dims(shape: Sequence[int], element: int = 0) -> str:
-    """Dims that obey the rules for this shape: the plane of an element, counted row by row, cut to the cap."""
+    """The default `dims`: the plane that holds `element` (a flat index), cut to MAX_SLICE_ELEMENTS around it."""
     if 0 in shape[:-MAX_RANGED_AXES]:
         return f"[{', '.join('0' if length else ':' for length in shape)}]"
     place = [int(index) for index in np.unravel_index(element, shape)] if element else [0] * len(shape)

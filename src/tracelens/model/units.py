@@ -41,4 +41,6 @@ def ranks_in_words(ranks: list[int]) -> str:
             runs.append([rank, rank])
     parts = [str(low) if low == high else f"{low}{', ' if high == low + 1 else '-'}{high}" for low, high in runs[:8]]
     more = sum(high - low + 1 for low, high in runs[8:])
-    return f"rank{'s' * (len(ranks) > 1)} {', '.join(parts)}" + f" and {more} more" * bool(more)
+    noun = "ranks" if len(ranks) > 1 else "rank"
+    listed = f"{noun} {', '.join(parts)}"
+    return f"{listed} and {more} more" if more else listed

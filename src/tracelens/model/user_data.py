@@ -33,7 +33,7 @@ def _plain_name(name: str) -> str:
     if name != name.strip() or not name.isprintable():
         raise ValueError("use printable characters, and no space at either end")
     if name == "-" or {"", ".", ".."} & set(name.split("/")):
-        raise ValueError("-, and a path with an empty part, . or .., cannot be a name")
+        raise ValueError("a name cannot be '-', and no part between its slashes can be empty, '.' or '..'")
     return name
 
 

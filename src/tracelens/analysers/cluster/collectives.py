@@ -23,7 +23,7 @@ _NO_COLLECTIVES = "collectives. They are recorded with the device's activity in 
 
 
 class Collective(BaseModel):
-    """One exchange, over the ranks that recorded it."""
+    """One collective, summed up over the ranks that recorded it."""
 
     step: int | None
     group: str | None
@@ -32,9 +32,9 @@ class Collective(BaseModel):
     operator: str | None
     group_size: int | None
     ranks_seen: int
-    bytes: int | None = Field(description="The whole message.")
+    bytes: int | None = Field(description="The size of the whole message.")
     carried_bytes: int | None = Field(description="The most that one rank's links carried, as HCCL reports it.")
-    min_ns: int = Field(description="The shortest duration, which holds the least waiting.")
+    min_ns: int = Field(description="The shortest duration on any rank, which includes the least waiting.")
     max_ns: int
     last_rank: int | None = Field(description="The last to arrive: the one with the shortest duration.")
     lost_ns: int | None = Field(description="max_ns - min_ns. Null for sends and receives, or with one rank seen.")
@@ -52,13 +52,13 @@ class CollectivesQuery(PageQuery):
 
 
 class Arrivals(BaseModel):
-    """One rank in the collectives that were matched with another rank's."""
+    """How one rank fared in the collectives that could be matched across ranks."""
 
     rank: int
     collectives: int
     times_last: int
-    delay_caused_ns: int = Field(description="Summed lost_ns of those to which it came last.")
-    waited_ns: int = Field(description="Its durations beyond the shortest.")
+    delay_caused_ns: int = Field(description="The summed lost_ns of the collectives at which it arrived last.")
+    waited_ns: int = Field(description="How much longer its calls took than the last rank's, in all.")
 
 
 class ArrivalsQuery(PageQuery):

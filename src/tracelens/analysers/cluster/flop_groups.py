@@ -1,4 +1,4 @@
-"""One rank's floating-point work by operator, scope or kernel, and what bounds each."""
+"""One rank's floating-point work by operator, scope or kernel, and whether compute or memory limits each."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -25,11 +25,11 @@ class FlopGroup(BaseModel):
     method: Method
     count: int | None
     flops: int
-    share: float | None = Field(description="Of the rank's operations that match the search.")
+    share: float | None = Field(description="Its share of the rank's FLOPs that match the search.")
     time_ns: int | None
     tflops_per_s: float | None
     utilisation: float | None
-    flops_per_byte: float | None = Field(description="Over the least that its inputs and result must move.")
+    flops_per_byte: float | None = Field(description="FLOPs / the bytes of its inputs and its result.")
     bound: Literal["compute", "memory"] | None = Field(
         description="By the roofline if both peaks are known, else by Ascend's pipe counters."
     )

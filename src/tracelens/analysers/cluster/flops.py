@@ -35,13 +35,19 @@ _ASSUMPTIONS = {
 
 class PeakQuery(Query):
     peak_tflops: float | None = Field(
-        default=None, ge=1e-6, le=1e9, description="Of one device. Default: the setting, the profile's, or built in."
+        default=None,
+        ge=1e-6,
+        le=1e9,
+        description="One device's peak rate. Default: --peak-tflops, else the profile's, else the built-in one.",
     )
 
 
 class BothPeaksQuery(PeakQuery):
     peak_memory_gb_per_s: float | None = Field(
-        default=None, ge=1e-6, le=1e9, description="Default: the setting, or else built in."
+        default=None,
+        ge=1e-6,
+        le=1e9,
+        description="One device's memory bandwidth. Default: --peak-memory-gb-per-s, else the built-in one.",
     )
 
 

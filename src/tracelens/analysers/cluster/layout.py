@@ -18,7 +18,7 @@ from tracelens.store.reader import RunData
 
 class Group(BaseModel):
     group: str = Field(description="The profiler's id. A string, because it can exceed 64 bits.")
-    purpose: str | None = Field(description="The framework's word, such as dp or pp.")
+    purpose: str | None = Field(description="What the framework calls it, such as dp or pp.")
     ranks: list[int] = Field(description="Global ranks, in the order of their positions.")
 
 
@@ -27,7 +27,7 @@ class Layout:
     groups: dict[str, Group]
     # Only ranks whose stage is known.
     stage_of: dict[int, int]
-    # The first rank of each rank's pipeline, where its sends name no group and the groups' ranks tell it.
+    # For each rank, the first rank of its pipeline. Only for pipelines that were inferred from sends without a group.
     pipeline_of: dict[int, int]
 
 
@@ -55,7 +55,7 @@ def layout_of(run: RunData) -> Layout:
 
 
 def _pipelines_of_unnamed_sends(run: RunData, groups: dict[str, Group]) -> set[tuple[int, ...]]:
-    """Gloo's calls name no group. A pipeline is a group whose first rank alone begins a step by sending."""
+    """Gloo's calls name no group. A group is a pipeline if its first rank starts by sending, and the rest receive."""
     calls = of_all_ranks(run, "collectives")
     if calls is None:
         return set()
@@ -92,7 +92,7 @@ def _stages_by_sends(run: RunData) -> dict[int, int]:
 
 
 def _names_other_ranks(run: RunData) -> bool:
-    """Where no file gives the job's size, its groups, collectives and links still show ranks that have no profile."""
+    """Whether a group, collective or link involves a rank without a profile. No file may give the job's size."""
     for recording in run.recordings:
         ends = [ints(recording.table("transfers")[end]) for end in ("src", "dst")]
         last_members = ints(recording.table("collectives")["group_size"], 0) - 1

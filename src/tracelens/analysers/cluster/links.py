@@ -23,7 +23,7 @@ LOCAL = "LOCAL"
 _FLOOR_BYTES = 10**6
 NO_LINKS = "link transfers. On Ascend, record with profiler_level=Level1, or in MindSpore with profile_communication."
 
-# A file's own numbering: its rank and the group.
+# HCCL numbers ranks within a group, so a number has meaning only with the file's rank and that group.
 _Numbering = tuple[int, str | None]
 
 
@@ -41,13 +41,13 @@ class LinksQuery(PageQuery):
 
 
 class Links(Page[Link]):
-    transports: list[str] = Field(description="All in the run.")
-    steps: list[int] = Field(description="All in the run that have transfers.")
+    transports: list[str] = Field(description="Every transport in the run, whatever the filters are.")
+    steps: list[int] = Field(description="Every step of the run that has transfers.")
     small_count: int = Field(default=0, description="Matching links with under 1 MB in a step, listed or not.")
 
 
 def load_of(link: Link) -> float:
-    """Bytes in a step."""
+    """The bytes that the link carries in one step."""
     return link.bytes / link.steps
 
 
@@ -78,7 +78,7 @@ def links_in_step(run: RunData, step: int | None) -> list[Link]:
 
 
 def members_by_links(run: RunData) -> dict[str, int]:
-    """For each group, how many positions its links show. That is all of them if each of those ranks was recorded."""
+    """Each group's size as far as its links show it. That is the true size only if all those ranks were recorded."""
     if (transfers := _global_transfers(run)) is None:
         return {}
     groups, keys = grouped(transfers, ["group"])
@@ -176,7 +176,7 @@ def _global_ends(run: RunData, rows: list[tuple[Any, ...]]) -> list[tuple[int, i
 
 
 def _own_position(pairs: list[tuple[int, int]], *, is_sender: bool) -> int | None:
-    """A file lists only links that touch its own rank. HCCL's matrix gives that end first."""
+    """The file's own number in its group: the end that all its links share, or else their one sender."""
     common = set.intersection(*map(set, pairs))
     if len(common) == 1:
         return common.pop()

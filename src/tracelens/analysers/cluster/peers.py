@@ -15,7 +15,7 @@ from tracelens.store.reader import RunData
 
 @per_run
 def peer_groups(run: RunData) -> list[list[int]]:
-    """The ranks of each stage. If stages seem to exist but were not recorded, those that run the same kernels."""
+    """The ranks of each pipeline stage. If ranks send but stages are unknown, the ranks that run the same kernels."""
     if any(GPUS_OF_PROCESS in recording.info.facts for recording in run.recordings):
         # The GPUs of one process take turns with parts of one model.
         return [[rank] for rank in run.ranks]

@@ -9,7 +9,10 @@ from tracelens.store.reader import RunData
 
 
 def of_all_ranks(run: RunData, table: str) -> pa.Table | None:
-    """The rows of all recordings, with `rank` and `repeat`: the rank's earlier recordings with that step number."""
+    """The rows of all recordings, with the added columns `rank` and `repeat`.
+
+    A restarted job uses step numbers again. `repeat` counts the rank's earlier recordings that have the row's step.
+    """
     holders = [recording for recordings in run.ranks.values() for recording in recordings if recording.has(table)]
     if not holders:
         return None

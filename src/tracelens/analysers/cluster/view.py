@@ -35,12 +35,12 @@ class ClusterRank(BaseModel):
     communication_ns: int | None
     exposed_communication_ns: int | None
     idle_ns: int | None
-    input_ns: int | None = Field(description="Lost waiting for input. It is part of the idle time.")
+    input_ns: int | None = Field(description="The part of the idle time that was spent waiting for input.")
     peak_memory_bytes: int | None
     flops_per_step: float | None
     tflops_per_s: float | None
-    delay_caused_ns: int | None = Field(description="By arriving last in collectives, over all steps.")
-    waited_ns: int | None = Field(description="For later ranks in collectives, over all steps.")
+    delay_caused_ns: int | None = Field(description="How long it kept others waiting in collectives, in all.")
+    waited_ns: int | None = Field(description="How long it waited for others in collectives, in all.")
 
 
 class Summary(BaseModel):

@@ -34,7 +34,7 @@ def check_budgets(run: RunData, metrics: Metrics, has_steps: bool, budgets: Budg
 
 def broken_in_words(checks: Sequence[BudgetCheck]) -> str:
     broken = [check.name if check.metric else f"no {check.limit}" for check in checks if not check.is_met]
-    return f"Budgets that are broken: {', '.join(broken)}." if broken else ""
+    return f"Broken budgets: {', '.join(broken)}." if broken else ""
 
 
 def _forbid(run: RunData, code: str) -> BudgetCheck:

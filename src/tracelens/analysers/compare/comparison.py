@@ -32,7 +32,7 @@ from tracelens.model.vocabulary.short_names import readable
 from tracelens.store.reader import RunData
 
 _SUBJECTS = {"marked": "A step", "device_window": "A step", "inferred": "An inferred iteration"}
-# An operator has changed if it moved by this part of a step, and by this part of itself.
+# An operator is listed as changed if its time moved by both this share of a step and this share of its own time.
 _OF_A_STEP, _OF_ITSELF = 0.005, 0.1
 
 
@@ -102,7 +102,7 @@ def _shifts(baseline: RunData, before: Timing, candidate: RunData, after: Timing
         rank for rank in before.ranks if before.has_all_work(baseline, rank) and after.has_all_work(candidate, rank)
     ]
     shifts = {rank: of_rank(rank, by_operator=False) for rank in ranks}
-    # A kernel that only took another's place would seem to have gained all its time.
+    # A kernel that only replaces another would look like a slowdown by its whole time, so compare by operator then.
     are_replaced = kernels_were_replaced(chain.from_iterable(shifts.values()))
     if are_replaced:
         shifts = {rank: of_rank(rank, by_operator=True) for rank in ranks}
@@ -118,7 +118,7 @@ def _deciding(likes: Sequence[LikeSteps], max_slowdown: float) -> LikeSteps:
 
 
 def _require_whole(candidate: RunData, lost_ranks: Sequence[int]) -> None:
-    """What is missing could hold the slowdown, or be missing because the job crashed."""
+    """A candidate that lacks ranks cannot pass: the slowdown could be there, or the job could have crashed."""
     unread = [notice for notice in candidate.notices if notice.severity == "error"]
     if lost_ranks:
         reason = f" {unread[0].file}: {unread[0].message}" if unread else ""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-# The chance that a bound is on the wrong side of the truth.
+# The chance that the true ratio lies beyond a bound, for each of the two.
 RISK = 0.01
 _MIN_STEPS = 3
 _EXACT_UP_TO_PAIRS = 2500
@@ -40,7 +40,7 @@ def ratio_of(baseline: Floats, candidate: Floats) -> Ratio:
 
 
 def _thinned(times: Floats) -> Floats:
-    """Evenly spaced quantiles, which bound the number of pairs and only widen the bounds."""
+    """Evenly spaced quantiles, to limit the number of pairs. Fewer values only make the confidence bounds wider."""
     if len(times) <= _MAX_STEPS:
         return times
     return np.sort(times).take(((np.arange(_MAX_STEPS) + 0.5) * len(times) / _MAX_STEPS).astype(np.int64))
@@ -48,7 +48,7 @@ def _thinned(times: Floats) -> Floats:
 
 @lru_cache(maxsize=256)
 def _pairs_beyond_bound(few: int, many: int) -> int:
-    """The largest U whose chance is at most RISK when nothing changed, or -1."""
+    """The critical value of Mann-Whitney's U at the level RISK, or -1 if so few steps have none."""
     pairs = few * many
     if pairs > _EXACT_UP_TO_PAIRS:
         sigma = math.sqrt(pairs * (few + many + 1) / 12)

@@ -51,7 +51,7 @@ def paired_timings(baseline: RunData, candidate: RunData, notices: NoticeLog) ->
 
 
 def levels_differ(baseline: RunData, candidate: RunData) -> bool:
-    """Ascend's profiler records further runtime calls at each level."""
+    """Whether Ascend's profiler ran at different levels. A higher level records more runtime calls."""
     return _differing(baseline, candidate, "profiler_level") is not None
 
 
@@ -78,7 +78,8 @@ def _same_basis(baseline: RunData, candidate: RunData) -> tuple[Timing, Timing]:
         if (first := Timing.of(baseline, basis)) and (second := Timing.of(candidate, basis)):
             return first, second
     raise NotComparableError(
-        f"The baseline is timed as {before.basis} and the candidate as {after.basis}. Record both in the same way."
+        f"The runs measure time differently: the baseline's basis is {before.basis}, and the candidate's is "
+        f"{after.basis}. Record both with the same profiler settings."
     )
 
 

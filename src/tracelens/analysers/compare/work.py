@@ -40,7 +40,7 @@ class Work(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """Self time in one step. `ns` is the mean between `low` and `high`, which leave out a fifth of the steps each."""
+    """Self time in one step: the mean, least and most over the steps, without the fastest and the slowest fifth."""
 
     ns: float = 0
     low: float = 0
@@ -49,7 +49,7 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True)
 class Shift:
-    """`before` or `after` is None if that run never does this work."""
+    """How one operator's or kernel's cost changed. `before` or `after` is None if that run never does this work."""
 
     rank: int
     work: Work

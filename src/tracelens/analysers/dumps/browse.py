@@ -39,7 +39,7 @@ def dumps(run: RunData, query: DumpsQuery) -> Page[DumpTensor]:
 
 class DumpSummary(BaseModel):
     tensor_count: int
-    operator_count: int = Field(description="Executions of operators.")
+    operator_count: int = Field(description="Operators that ran. One that ran twice counts twice.")
     overflow_count: int
     ranks: list[int]
     devices: list[int]

@@ -1,4 +1,4 @@
-"""All the tensors of a dump, in order of execution, and the way to their values."""
+"""All the tensors of a dump, in order of execution, and how to read their values."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ class TensorPlace(BaseModel):
 
 class DumpTensor(TensorPlace):
     id: str = Field(description="Stays the same as the dump grows.")
-    position: int = Field(description="Of its operator among those dumped in this rank's iteration, from 0.")
+    position: int = Field(description="Its operator's place in this rank's iteration, from 0.")
     graph: int | None
     task_id: int | None
     stream_id: int | None
@@ -70,14 +70,14 @@ class DumpTensor(TensorPlace):
     device_shape: list[int] | None
     may_hold_padding: bool = Field(description="The device's padding could not be cut off, and counts as values.")
     has_values: bool
-    problem: str | None = Field(description="Why values that were dumped cannot be had.")
+    problem: str | None = Field(description="Why the dumped values cannot be read.")
     recorded: RecordedStatistics | None
     file: str
 
 
 @dataclass(frozen=True)
 class Shelf:
-    """One `dump_tensors` table."""
+    """One recording's `dump_tensors` table, and the function that reads its tensors."""
 
     rank: int
     table: pa.Table
@@ -140,12 +140,12 @@ class Catalog:
 
     @cached_property
     def is_unreadable(self) -> Mask:
-        """The rows whose values were dumped but cannot be had, with no statistics to stand in."""
+        """The rows whose values were dumped but cannot be read, and that have no statistics either."""
         return np.asarray(pc.and_(self.table["problem"].is_valid(), self.table["is_finite"].is_null()), np.bool_)
 
     @cached_property
     def unlisted_damage(self) -> list[Notice]:
-        """The notices about what was lost without leaving a row, and so has no known place in the order."""
+        """The notices about damage that left no row, so that it is unknown where in the execution the loss lies."""
         listed = set(self.table["file"].filter(self.is_unreadable).to_pylist())
         damage = [notice for notice in self.notices if notice.severity != "info" and notice.file not in listed]
         # The graphs that lie in a dump hold none of its tensors.

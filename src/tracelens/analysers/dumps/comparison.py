@@ -1,4 +1,4 @@
-"""Where two dumps part."""
+"""Finding where two dumps first differ."""
 
 import math
 import weakref
@@ -46,7 +46,7 @@ class DumpComparison(BaseModel):
     first_non_finite: FirstNonFinite | None = Field(
         description="The output of the first operator, on either side, whose inputs are finite and whose output is not."
     )
-    caveats: list[str] = Field(description="Why the verdict and the two firsts may not be the whole truth.")
+    caveats: list[str] = Field(description="Why the verdict, or what is named as first, may be wrong.")
     left: str
     right: str
     rtol: float
@@ -80,7 +80,7 @@ def compare_dumps(
     are_files: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> DumpComparison:
-    """`right` is the reference. `rows` is the page of each list; `progress` is given bytes, at four an element."""
+    """`right` is the reference. `rows` is the page of each list; `progress` counts four bytes an element."""
     left_rows, right_rows = _chosen(left, criteria, criteria.left_file), _chosen(right, criteria, criteria.right_file)
     are_files = are_files or bool(criteria.left_file and criteria.right_file)
     question = weakref.ref(right), are_files, criteria.model_dump(include=set(Criteria.model_fields) - {"matching"})

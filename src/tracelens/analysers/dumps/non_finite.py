@@ -32,13 +32,13 @@ class NonFiniteOutput(DumpTensor):
 
 
 class NonFiniteSearch(BaseModel):
-    first_non_finite: NonFiniteOutput | None = Field(description="Of the first operator with no non-finite input.")
+    first_non_finite: NonFiniteOutput | None = Field(description="The first one whose operator had finite inputs.")
     first_inherited: DumpTensor | None = Field(
         description="The first non-finite input of an earlier operator with a non-finite output: "
         "it was made by something that was not dumped, or is meant, as in a mask."
     )
-    unknown_outputs: int = Field(description="Outputs passed over because they cannot be read. A lost file is one.")
-    is_complete: bool = Field(description="False if the search ended at its budget.")
+    unknown_outputs: int = Field(description="Outputs skipped as unreadable. A lost file counts as one.")
+    is_complete: bool = Field(description="False if the search stopped at its limit of bytes to read.")
     caveats: list[str] = Field(description="Why the answer may not be the whole truth. Show them beside it.")
 
 
@@ -112,7 +112,7 @@ def _search(search: NonFiniteSearch, catalog: Catalog, rows: Ints, budget_bytes:
 
 
 def _cost(catalog: Catalog, row: int) -> int:
-    """Four bytes an element, whether or not the answer is known already, so that a search always ends alike."""
+    """Four bytes an element, even if the answer is cached, so that a repeated search stops at the same place."""
     if catalog.cell("locator", row) is None:
         return 0
     return max(4 * int(math.prod(catalog.cell("shape", row) or ())), _BYTES_PER_FILE)
@@ -130,7 +130,7 @@ def _finiteness(catalog: Catalog, row: int) -> bool | None:
 def _origin(tensor: DumpTensor, inputs: Sequence[bool | None]) -> NonFiniteOutput:
     finite, unknown = inputs.count(True), inputs.count(None)
     if unknown:
-        detail = f"{unknown} of its {len(inputs)} inputs cannot be read, and no other holds one."
+        detail = f"{unknown} of its {len(inputs)} inputs cannot be read, and the others are finite."
     else:
         detail = "Its inputs are finite." if inputs else "None of its inputs was dumped."
     if tensor.may_hold_padding:

@@ -1,4 +1,4 @@
-"""Overflow records, each led to its operator."""
+"""The device's overflow records, each matched with the operator that overflowed."""
 
 import json
 from typing import Any
@@ -67,7 +67,7 @@ def _overflow(catalog: Catalog, rank: int, row: DumpOverflowRow) -> Overflow:
     is_named &= (streams == row.stream_id) | (streams < 0)
     tensors = []
     if row.task_id is not None and len(named := np.flatnonzero(is_named)):
-        # Task numbers come round again; the execution nearest in time is meant.
+        # Task numbers are reused, so take the execution that is nearest in time.
         distances = np.abs(ints(catalog.table["time_ns"], 0)[named] - (row.time_ns or 0))
         execution = catalog.execution[named[distances.argmin()]]
         tensors = list(map(catalog.tensor, named[catalog.execution[named] == execution].tolist()))

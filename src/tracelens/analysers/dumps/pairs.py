@@ -20,7 +20,7 @@ Outcome = Literal["same", "values", "shape", "non_finite", "statistics", "bytes"
 
 
 class TensorPair(TensorPlace):
-    """Named after the left tensor."""
+    """Two tensors that were compared. The operator's name and place are the left one's."""
 
     outcome: Outcome = Field(description="What differs; or `same`, or `uncompared`.")
     detail: str
@@ -49,7 +49,7 @@ class Pairing:
 
 
 def pair_rows(left: Catalog, left_rows: Ints, right: Catalog, right_rows: Ints, by_slot_alone: bool) -> Pairing:
-    """By rank, device, iteration, operator, direction and slot; a repeated operator by its turn.
+    """By rank, device, iteration, operator, direction and slot; a repeated operator in order.
 
     Where each side has a single rank, device or iteration, those two are compared whatever their numbers.
     """

@@ -1,4 +1,4 @@
-"""The seam between the report and a rule."""
+"""What a rule must provide, so that the report can ask it for findings."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -11,7 +11,7 @@ from tracelens.store.reader import RunData
 
 @dataclass(frozen=True)
 class Loss:
-    """`sentence` has a place, {time}, for the time."""
+    """Time that one rank loses. `sentence` describes it, with {time} where the amount goes."""
 
     time_ns: int
     sentence: str

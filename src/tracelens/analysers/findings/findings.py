@@ -37,7 +37,7 @@ class Findings(Page[Finding]):
     account: Account | None = Field(description="How the step divides among all findings and the needed work.")
     thresholds: dict[str, float] = Field(description="Every rule, with the threshold that it was given.")
     caveats: list[str] = Field(description="What the rules could not take into account.")
-    has_lost_work: bool = Field(description="If so, an empty list of findings clears nothing.")
+    has_lost_work: bool = Field(description="Events are missing, so the run may have faults that are not found.")
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,7 @@ def near_capacity(run: RunData, threshold: float) -> Iterator[Finding]:
         yield Finding(
             code="near_capacity",
             severity="warning",
-            message=f"{on_ranks(list(full))} memory peaks at {size(peak)}, {share(peak, capacity)} of the device's.",
+            message=f"{on_ranks(list(full))} memory peaks at {size(peak)}, {share(peak, capacity)} of its capacity.",
             advice="A longer input could fail. Recompute activations, shard the optimiser's state, or lower the batch.",
             ranks=list(full),
             evidence={"peak_bytes": peak, "capacity_bytes": capacity},

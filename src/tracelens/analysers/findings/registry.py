@@ -71,5 +71,5 @@ def all_rules() -> dict[str, Rule]:
     rules = {rule.code: rule for rule in _BUILT_IN}
     for plugin in installed_plugins("tracelens.rules", lambda plugin: isinstance(plugin, Rule)):
         if rules.setdefault(plugin.code, plugin) is not plugin:
-            logger.warning("The rule %r is taken; the plug-in is left out", plugin.code)
+            logger.warning("A rule named %r exists already; the plug-in's is left out", plugin.code)
     return rules

@@ -34,10 +34,10 @@ class Allocations(Page[Allocation]):
 class AliveAllocations(Allocations):
     at_ns: int
     is_peak: bool
-    alive_bytes: int = Field(description="Of all recorded allocations that are alive, whatever `search` is.")
+    alive_bytes: int = Field(description="The size of all recorded live allocations, whatever `search` is.")
     allocated_bytes: int | None = Field(description="The pool's own figure at this instant.")
     reserved_bytes: int | None
-    untracked_bytes: int | None = Field(description="Allocated minus alive: from before the recording, as weights are.")
+    untracked_bytes: int | None = Field(description="Allocated minus alive: mostly older than the recording.")
 
 
 class OperatorMemory(BaseModel):

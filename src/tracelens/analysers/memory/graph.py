@@ -55,7 +55,7 @@ class GraphNode(BaseModel):
     node: int
     name: str
     used_bytes: int
-    change_bytes: int | None = Field(description="Against the node before.")
+    change_bytes: int | None = Field(description="The change in `used_bytes` since the node before.")
     own_bytes: int | None = Field(description="Its outputs and workspaces.")
     own_tensors: int | None
 

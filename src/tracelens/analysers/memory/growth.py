@@ -23,11 +23,11 @@ class StepMemory(BaseModel):
     peak_reserved_bytes: int | None
     end_allocated_bytes: int | None = Field(description="What was still allocated when the step ended.")
     end_reserved_bytes: int | None
-    growth_bytes: int | None = Field(default=None, description="Of `end_allocated_bytes`, since the row before.")
+    growth_bytes: int | None = Field(default=None, description="The change in `end_allocated_bytes`.")
 
 
 class MemoryGrowth(BaseModel):
-    """Of the memory that is still allocated when a step ends."""
+    """How the memory that is still allocated at the end of a step grows from step to step."""
 
     rank: int
     pool: str

@@ -15,7 +15,7 @@ from tracelens.store.reader import RunData
 
 class MemorySummary(MemoryPool):
     pools: list[str] = Field(description="All the rank's pools, the main allocator first.")
-    capacity_bytes: int | None = Field(description="Of the device, if the profile records it.")
+    capacity_bytes: int | None = Field(description="The device's memory, if the profile records it.")
     first_allocated_bytes: int | None
     last_allocated_bytes: int | None
     reserved_at_peak_bytes: int | None

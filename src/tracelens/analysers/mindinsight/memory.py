@@ -32,7 +32,7 @@ class Totals(BaseModel):
 
 class GraphMemoryUse(BaseModel):
     summary: Totals | None = None
-    is_heterogeneous: bool = Field(default=False, description="Alone, if there are host operators and no memory data.")
+    is_heterogeneous: bool = Field(default=False, description="True if there are host operators but no memory data.")
 
 
 class Node(BaseModel):

@@ -85,7 +85,7 @@ def _figures(row: Row, everything_ns: int) -> Row:
 
 
 def _add_flops(folder: Folder, rank: int, rows: list[Row]) -> None:
-    """A file that does not tell the units apart has its figures in the cube's columns."""
+    """If a file does not say whether the cube or the vector unit did the work, it is shown as the cube's."""
     known = {(row.name, row.unit or "cube"): row for row in folder.rows(rank, UnitFlopsRow)}
     for row in rows:
         for unit in ("cube", "vector"):

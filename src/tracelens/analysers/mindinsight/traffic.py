@@ -127,8 +127,8 @@ def _reported(recording: Recording, step: int, ranks: dict[int, int] | None, wit
 def _ranks_at(folder: Folder) -> dict[int, dict[int, int]]:
     """For each file whose ids are not global ranks, the rank behind each id.
 
-    MindInsight's shape has no place for an unknown end, so a peer is named where its own file agrees that the two
-    count from the same rank.
+    MindInsight's shape has no place for an unknown end, so a peer gets a rank if both files number their ranks
+    from the same one.
     """
     own: dict[int, int | None] = {}
     for link in links_of(folder.run):

@@ -29,6 +29,7 @@ class DifferenceMetrics(BaseModel):
 
 
 def _loses_digits(left: Tensor, right: Tensor) -> bool:
+    """Whether they are 64-bit integers, which a double cannot hold exactly."""
     common = np.result_type(left, right)
     return bool(common.kind in "iu" and common.itemsize == 8)
 
@@ -101,7 +102,7 @@ class _Totals:
             left, right, gap = self._without_non_finite(left, right, gap)
             largest = float(gap.max())
         if not largest:
-            # The usual case, up to where two runs part.
+            # Equal chunks are the usual case, since two runs agree until the first fault.
             self.within_one += gap.size
             self.within_five += gap.size
             scale, _, squares = _scaled(right)

@@ -1,4 +1,4 @@
-"""Single spans: one in full, or those that match a name."""
+"""Looking at single spans: one with all its details, or those whose name matches a search."""
 
 from typing import Any, Literal
 

@@ -29,9 +29,9 @@ class NameTotal(BaseModel):
 class RangeTotals(Page[NameTotal]):
     start_ns: int = Field(description="The range, cut to the recording.")
     end_ns: int
-    span_count: int = Field(description="In all rows that match.")
+    span_count: int = Field(description="The spans in all rows that match, on all pages.")
     device_time: DeviceTime | None = Field(
-        description="Of the timeline's device spans, whatever `kind` is. Null if the recording has none."
+        description="The split of the device's time in the range, whatever `kind` is. Null without device spans."
     )
 
 

@@ -65,7 +65,7 @@ def timeline_viewport(run: RunData, query: ViewportQuery) -> Viewport:
     start = timeline.bounds[0] if query.start_ns is None else query.start_ns
     end = timeline.bounds[1] + 1 if query.end_ns is None else query.end_ns
     if end <= start:
-        raise ParameterError(f"start_ns and end_ns leave no range: the recording covers {timeline.bounds}.")
+        raise ParameterError(f"start_ns and end_ns give an empty range. The recording covers {timeline.bounds}.")
     if unknown := [lane for lane in query.lane if lane >= len(timeline.recording.table("lanes"))]:
         raise NotFoundError(f"The recording has no lane {unknown[0]}.")
     instants = (run.origin_ns + start + (end - start) * pixel // query.width for pixel in range(query.width + 1))

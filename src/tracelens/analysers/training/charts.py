@@ -52,10 +52,10 @@ class ChartSeries(BaseModel):
 
 class Chart(ChartFile):
     series: list[ChartSeries]
-    columns: int = Field(description="Of the longest row; a log's chart shows the first max_curves.")
+    columns: int = Field(description="The longest row's length. A log's chart shows the first max_curves.")
     stride: int
     thinned: bool
-    chart_height: int = Field(description="In pixels, as the server was told.")
+    chart_height: int = Field(description="In pixels, from --chart_height.")
 
 
 class _Rows:
@@ -81,7 +81,7 @@ def chart_files(run: RunData, query: PageQuery) -> Page[ChartFile]:
 
 @analyser("charts", needs=("chart_rows",))
 def charts(run: RunData, query: ChartQuery) -> Chart:
-    """A mint file: a summary's extremes, mean and spread; one column with its running extremes; or several columns."""
+    """The curves of one mint file: its columns, or for a *.summary the minimum, maximum, mean and spread."""
     recording = _recording_of(run, query.file)
     file, rows = _chart_file(recording), _Rows(recording)
     sample = query.sample or run.settings.sample

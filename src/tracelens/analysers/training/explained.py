@@ -29,7 +29,7 @@ class SaliencyMap(BaseModel):
 
 
 class OcclusionLayer(BaseModel):
-    confidence: Number = Field(description="When only the boxes are visible.")
+    confidence: Number = Field(description="The model's confidence when only the boxes are visible.")
     boxes: list[list[int]] = Field(description="Each is x, y, width and height, in pixels.")
     mask: str = Field(description="What hides the rest, such as gaussian:9.")
 
@@ -39,7 +39,7 @@ class Inference(BaseModel):
     label_id: int
     confidence: Number
     deviation: Number | None = Field(default=None, description="Of the confidence, if uncertainty was measured.")
-    low: Number | None = Field(default=None, description="Of the confidence's 95% interval.")
+    low: Number | None = Field(default=None, description="The lower end of the confidence's 95% interval.")
     high: Number | None = None
     prediction_type: PredictionType | None = Field(
         description=f"FN below a confidence of {MIN_CONFIDENCE}; else TP for a true label, FP for another. "
@@ -61,7 +61,7 @@ class Explained:
     explainers: list[str]
     metrics: list[str]
     samples: dict[int, Sample] = field(default_factory=dict)
-    # Of every picture that a record names.
+    # The path of every picture that a record names.
     paths: set[str] = field(default_factory=set)
 
     def label(self, number: int) -> str:

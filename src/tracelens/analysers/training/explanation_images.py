@@ -28,8 +28,8 @@ class ExplanationImageQuery(Query):
     sample: int = Field(ge=-(2**31), lt=2**31)
     type: Literal["original", "overlay", "outcome"] = "original"
     label: SearchText | None = Field(default=None, description="Needed for an overlay and an outcome.")
-    explainer: SearchText | None = Field(default=None, description="Of an overlay. Default: the first.")
-    layer: Index = Field(default=0, description="Of an outcome.")
+    explainer: SearchText | None = Field(default=None, description="Whose overlay to draw. Default: the first.")
+    layer: Index = Field(default=0, description="Which occlusion layer an outcome shows.")
 
 
 def explanation_image(run: RunData, query: ExplanationImageQuery) -> Picture:
@@ -52,7 +52,7 @@ def explanation_image(run: RunData, query: ExplanationImageQuery) -> Picture:
 
 
 def recorded_picture(run: RunData, path: str) -> Picture:
-    """`path` must come from a record."""
+    """`path` must come from the job's records, never from a request."""
     return Picture.fetched(explain_recording(run), path)
 
 

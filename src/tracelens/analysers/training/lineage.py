@@ -40,7 +40,7 @@ class LineageColumns(BaseModel):
     optimizer: str | None = None
     loss_function: str | None = None
     learning_rate: Number | None = None
-    loss: Number | None = Field(default=None, description="Of the last step.")
+    loss: Number | None = Field(default=None, description="The loss of the last step.")
     epoch: int | None = Field(default=None, description="The number of epochs.")
     batch_size: int | None = None
     device_num: int | None = None
@@ -103,6 +103,6 @@ def _columns_of(hparams: dict[str, Any]) -> dict[str, Any]:
 
 
 def _last_scalars(run: RunData, declared: dict[str, Any]) -> dict[str, float]:
-    """Where the experiment declares no metrics, every scalar is one."""
+    """The last value of each declared metric. If the experiment declares none, of every scalar."""
     found = all_series(run, "scalar", declared.__contains__ if declared else None)
     return {tag: series.at(None)[1]["value"] for tag, series in found.items()}

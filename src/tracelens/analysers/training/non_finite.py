@@ -111,7 +111,7 @@ def _how_often(gaps: _Gaps) -> str:
 
 
 def _finding(gaps: _Gaps, found: Sequence[_Gaps], severity: Severity, message: str, advice: str) -> Finding:
-    others = f" Tags that have such values: {len(found):,}." if len(found) > 1 else ""
+    others = f" In all, {len(found):,} tags have NaN or infinite values." if len(found) > 1 else ""
     return Finding(
         code="non_finite_scalar",
         severity=severity,

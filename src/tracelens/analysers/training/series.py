@@ -1,4 +1,4 @@
-"""What was logged under a tag, over all files of a run, once restarts are settled."""
+"""What was logged under a tag, over all files of a run, without the values that a restart replaced."""
 
 import difflib
 import re
@@ -51,7 +51,7 @@ class LoggedAt(BaseModel):
 
 @dataclass(frozen=True)
 class Series:
-    """`kept` are places among the rows of all pieces, in order of step."""
+    """One tag's values. `kept` indexes the rows of all `pieces` laid end to end, in order of step."""
 
     tag: str
     steps: Ints
@@ -99,7 +99,7 @@ class Series:
 
 
 def oldest_first(recordings: Sequence[Recording]) -> list[Recording]:
-    """By the seconds in the files' names, then by their other numbers. Copying a run keeps these, unlike its dates."""
+    """By the seconds in the files' names, then by their other numbers. Copying a run would change their dates."""
 
     def key(recording: Recording) -> tuple[int, str]:
         name = recording.info.source.rpartition("/")[2]

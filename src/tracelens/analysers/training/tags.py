@@ -21,11 +21,11 @@ from tracelens.store.reader import RunData
 class SummaryTag(BaseModel):
     kind: SummaryKind
     tag: str
-    count: int = Field(description="Steps.")
+    count: int = Field(description="How many steps have a value.")
     superseded: int = Field(description="Values that a restart or a later value of the same step replaced.")
     first_step: int
     last_step: int
-    last_value: Number | None = Field(description="Of a scalar.")
+    last_value: Number | None = Field(description="Null unless the tag is a scalar.")
 
 
 class SummariesQuery(PageQuery):

@@ -29,7 +29,7 @@ MetricName = Literal[
 
 class ComparedRun(BaseModel):
     name: str
-    ranks: list[int] = Field(description="Those that hold timing.")
+    ranks: list[int] = Field(description="The ranks that have a step time or a recording's length.")
     steps: int
     steps_used: int = Field(description="Without warm-up steps and outliers.")
     step_times_ns: list[int] = Field(description="Each step's time on its slowest rank, in order; the first 1000.")
@@ -37,11 +37,11 @@ class ComparedRun(BaseModel):
 
 class StepTimeChange(BaseModel):
     basis: Basis = Field(
-        description="What is timed. With `whole_...`, there are no steps, and the whole recording is. "
+        description="What is timed. With `whole_...` there are no steps, so the whole recording is timed. "
         "With `not_timed`, the runs hold only memory, and the other fields here mean nothing."
     )
     method: Literal["rank_test", "values"] = Field(description="`values`: too few steps for a test.")
-    baseline_ns: int = Field(description="The median.")
+    baseline_ns: int = Field(description="The baseline's median step time.")
     candidate_ns: int
     change: float = Field(description="0.2 is 20% slower.")
     change_low: float | None = Field(description="With 99% confidence, the change is at least this.")
@@ -78,7 +78,7 @@ class Cause(BaseModel):
     rank: int
     name: str
     kind: Activity
-    delta_ns_per_step: int = Field(description="Self time gained, less what it spent waiting for another cause.")
+    delta_ns_per_step: int = Field(description="How much its self time grew, less any waiting for another cause.")
     baseline_ns_per_step: int
     candidate_ns_per_step: int
 
@@ -118,7 +118,7 @@ class MetricChange(BaseModel):
     name: MetricName
     baseline: int | float | None
     candidate: int | float | None
-    change: float | None = Field(description="candidate / baseline - 1. Null for FLOP rates counted in other ways.")
+    change: float | None = Field(description="candidate / baseline - 1. Null if FLOPs were counted differently.")
 
 
 class LinkChange(BaseModel):
@@ -153,21 +153,21 @@ class Comparison(BaseModel):
     baseline: ComparedRun
     candidate: ComparedRun
     step_time: StepTimeChange
-    causes: list[Cause] = Field(description="Of a slowdown, the likeliest first. Empty without one.")
-    victims: list[Victim] = Field(description="Ranks that only wait longer for a cause.")
+    causes: list[Cause] = Field(description="What caused the slowdown, the likeliest first; or empty.")
+    victims: list[Victim] = Field(description="Ranks that are slower only because they wait for a cause.")
     budgets: list[BudgetCheck]
     metrics: list[MetricChange] = Field(description="Times are for one step, on the rank where each is largest.")
     changes: list[Change] = Field(description="Operators and kernels, the largest change first.")
     links: list[LinkChange] = Field(description="The largest loss of bandwidth first.")
     owners: list[OwnerChange] = Field(
-        default=[], description="Of memory, on the rank whose peak grew the most. The largest growth first."
+        default=[], description="Memory by owner, on the rank whose peak grew most. The largest growth first."
     )
     new_findings: list[Finding] = Field(description="Findings of the candidate that the baseline does not have.")
-    rows_omitted: dict[str, int] = Field(description="For each ranking, the rows beyond `top`.")
+    rows_omitted: dict[str, int] = Field(description="For each list, how many rows `top` left out.")
     notices: list[Notice]
     caveats: list[str] = Field(default=[], description="What either run lacks. `summary` ends with these.")
     by_operator: list[OperatorChange] = Field(default=[], description="Device time, the largest change first.")
-    by_phase: list[StepTimeChange] = Field(default=[], description="Of an inference server. Any can be a regression.")
+    by_phase: list[StepTimeChange] = Field(default=[], description="Each inference phase. Any can be a regression.")
 
 
 class Differences(BaseModel):
