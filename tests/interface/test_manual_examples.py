@@ -10,7 +10,8 @@ import pytest
 from tracelens import Workspace
 from tracelens.tasks.demo.runs import write_demo_runs
 
-EXAMPLE = re.compile(r"```sh\ntracelens analyse (\S+ runs/synthetic-.*)\n```\n\n```json\n((?s:.*?))```")
+# Only whole objects: the walk-through quotes single lines, and has a test of its own.
+EXAMPLE = re.compile(r"```sh\ntracelens analyse (\S+ runs/synthetic-.*)\n```\n\n```json\n(\{(?s:.*?))```")
 EXAMPLES = [
     pytest.param(command, shown, id=f"{page.name}: {command}")
     for page in sorted((Path(__file__).parents[2] / "docs").glob("*.md"))
@@ -40,7 +41,7 @@ def is_part_of(shown, answer):
 
 
 def test_the_examples_are_found():
-    assert len(EXAMPLES) >= 14
+    assert len(EXAMPLES) >= 25
 
 
 @pytest.mark.parametrize(("command", "shown"), EXAMPLES)
