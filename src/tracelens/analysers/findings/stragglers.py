@@ -165,10 +165,11 @@ def _slower_names(run: RunData, straggler: _Straggler) -> list[tuple[str | None,
     columns = np.argsort(-extras)[:_MOST_KERNELS_NAMED]
     columns = columns[extras[columns] >= _WORTH_NAMING * straggler.extra_ns].tolist()
     names = [None if times.names[column] == NONE else words[times.names[column]] for column in columns]
-    shown = {None: "code outside any operator", **short_names(filter(None, names), _NAME_LENGTH)}
+    shown = short_names(filter(None, names), _NAME_LENGTH)
+    labels = [shown[name] if name else "code outside any operator" for name in names]
     return [
-        (name, f"{shown[name]} ({duration(times.own_ns[column])} against {duration(times.peers_ns[column])})")
-        for name, column in zip(names, columns, strict=True)
+        (name, f"{label} ({duration(times.own_ns[column])} against {duration(times.peers_ns[column])})")
+        for name, label, column in zip(names, labels, columns, strict=True)
     ]
 
 
