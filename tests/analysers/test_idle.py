@@ -114,6 +114,7 @@ def test_in_graph_mode_the_step_interval_is_input(tmp_path):
     marks = columns("step start_ns duration_ns", (1, 0, 10**6))
     run = run_of(tmp_path, {0: {"kernels": kernels, "step_phases": phases, "step_marks": marks}})
     assert causes_us(ask(idle, run)) == {"input": 550, "launch": 50}
+    assert [cause.after_launch_ns for cause in ask(idle, run).causes] == [None, None]
 
 
 def test_ascends_runtime_lane_belongs_to_the_thread_of_its_name(tmp_path):

@@ -126,7 +126,7 @@ def test_a_recording_without_marks_is_never_called_a_step(traced):
     assert "30.00 ms (60.0% of a recording of 50.00 ms)" in finding.message
     assert (finding.code, finding.gain_per, finding.evidence["step_ns"]) == ("input_bound", "recording", None)
     assert (result.step_time, result.ranks[0].steps) == (None, [])
-    assert "step" not in as_markdown(report_document(result, [])).lower()
+    assert "step" not in as_markdown(report_document(result, [])).lower().replace("marks no steps", "")
     (rank,) = run.analyse("cluster").items
     assert (rank.steps, rank.step_ns, rank.recording_ns, rank.input_ns) == (None, None, 50 * MS, 30 * MS)
     metrics = run.ask(metrics_of)

@@ -33,7 +33,9 @@ class IdleCause(BaseModel):
     cause: Cause
     total_ns: int
     share: float = Field(description="Of the idle time.")
-    after_launch_ns: int = Field(description="The part of `total_ns` in which the next work was already launched.")
+    after_launch_ns: int | None = Field(
+        description="The part of `total_ns` in which the next work was already launched. Null without launches."
+    )
     count: int = Field(description="Gaps in which this cause is the largest.")
     frames: list[Place]
     calls: list[Place]
@@ -117,12 +119,14 @@ def _of_step(run: RunData, rank: int, step: int) -> _Found:
 
 def _causes(parts: Sequence[Gaps]) -> list[IdleCause]:
     totals = {cause: sum(int(gaps.time_of(cause).sum()) for gaps in parts) for cause in CAUSES}
+    after_launch_ns = {cause: sum(int(np.sum(gaps.after_launch.get(cause, 0))) for gaps in parts) for cause in CAUSES}
+    has_launches = any((gaps.work.calls >= 0).any() for gaps in parts)
     causes = [
         IdleCause(
             cause=cause,
             total_ns=total_ns,
             share=total_ns / sum(totals.values()),
-            after_launch_ns=sum(int(np.sum(gaps.after_launch.get(cause, 0))) for gaps in parts),
+            after_launch_ns=after_launch_ns[cause] if has_launches else None,
             count=sum(int(gaps.causes.where(cause.__eq__).sum()) for gaps in parts),
             frames=_places(parts, cause, lambda gaps: gaps.frames),
             calls=_places(parts, cause, lambda gaps: gaps.calls),
