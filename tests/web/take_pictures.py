@@ -11,11 +11,12 @@ from samples.browser import Visitor, chromium
 from tracelens.tasks.demo.runs import write_demo_runs
 
 DOCS = Path(__file__).parents[2] / "docs"
-WIDTH = 1200
+WIDTH = 1280
 # Each picture's address in the pages, and its height.
 PICTURES = {
-    "screenshot": ("runs/synthetic-gpu-slow-rank", 790),
-    "timeline": ("runs/synthetic-gpu-slow-rank/timeline?step=11", 906),
+    "screenshot": ("runs/synthetic-gpu-slow-rank", 692),
+    "timeline": ("runs/synthetic-gpu-slow-rank/timeline?step=11&path=11", 876),
+    "what-if": ("runs/synthetic-gpu-slow-rank/what-if?like_peers=2", 516),
     "comparison": ("compare?baseline=synthetic-gpu-baseline&candidate=synthetic-gpu-slow-rank", 612),
 }
 
