@@ -73,6 +73,8 @@ def test_the_findings_open_with_an_account_of_the_step_and_stay_readable_on_a_ph
     page.set_viewport_size({"width": 390, "height": 800})
     try:
         assert page.locator(".finding .message").first.bounding_box()["width"] > 300
+        visitor.open(f"runs/{SLOW}/memory")
+        assert page.locator(".owners .label").first.bounding_box()["width"] > 250
         visitor.open("runs")
         assert page.locator("td.prose").first.bounding_box()["width"] >= 170
         assert page.evaluate("document.documentElement.scrollWidth") == 390

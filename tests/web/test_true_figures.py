@@ -24,6 +24,26 @@ def test_a_noisy_curve_is_smoothed_before_it_is_thinned(visitor, root, listed):
     expect(visitor.panel("loss")).to_contain_text("It cannot show 18,000 values of 0 or less.")
 
 
+def test_a_small_constant_is_not_drawn_as_zero(visitor, root, listed):
+    training.write(training.ms_path(root / "constant"), training.curve([(1, 0.001), (2, 0.001)], "rate"))
+    listed("constant")
+    visitor.open("runs/constant/scalars")
+    assert visitor.chart("rate by step").evaluate("plot => plot.layout.yaxis.range") == pytest.approx(
+        [0, 0.001], abs=2e-4
+    )
+
+
+def test_images_follow_their_file(visitor, root, listed):
+    def logged(number):
+        return training.event(number, training.image("input", training.picture(np.zeros((2, 3, 3)))))
+
+    path = training.write(training.ms_path(root / "pictured"), logged(1))
+    listed("pictured")
+    page = visitor.open("runs/pictured/images")
+    training.append(path, logged(2))
+    expect(page.get_by_alt_text("input at step 2")).to_have_js_property("naturalWidth", 3)
+
+
 def test_a_mint_chart_keeps_its_spike_and_its_newest_line(visitor, root, listed):
     lines = ["1 1"] * 2003
     lines[777], lines[-1] = "1 90", "1 7"

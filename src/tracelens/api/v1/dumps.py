@@ -86,8 +86,10 @@ async def _pair(run: Run, service: Service, query: PairQuery) -> tuple[Tensor, T
     other_run = run if query.other_run is None else service.workspace.run(query.other_run)
 
     async def values(holder: Run, tensor_id: str) -> Tensor:
-        catalog = await holder.ask_async(catalog_of, service.load_timeout_s)
-        return await asyncio.to_thread(lambda: catalog.values(catalog.row_of(tensor_id)))
+        def read(catalog: Catalog) -> Tensor:
+            return catalog.values(catalog.row_of(tensor_id))
+
+        return await holder.ask_async(lambda data: read(catalog_of(data)), service.load_timeout_s)
 
     return await values(run, query.id), await values(other_run, query.other_id)
 

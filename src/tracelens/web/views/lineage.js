@@ -1,6 +1,7 @@
 /** The hyperparameters and metrics of all runs, as parallel coordinates and as a table. */
 import { choose, pageLink, runLink } from "../core/address.js";
 import { ApiError, allPages } from "../core/api.js";
+import { h } from "../core/dom.js";
 import { finite, plainValue } from "../core/format.js";
 import { Refusal } from "../core/reading.js";
 import { colour, seriesLine } from "../core/theme.js";
@@ -12,6 +13,7 @@ import { conditionsIn } from "./conditions.js";
 import { importance } from "./importance.js";
 
 const MOST_AXES = 12;
+const AXIS_PIXELS = 90;
 const MOST_LABELS = 8;
 const LONGEST_UNCUT = 24;
 const FIELDS = /** @type {const} */ ([
@@ -184,7 +186,7 @@ function parallelCoordinates(runs, fields) {
     })),
   );
   const ticktext = fields.map(({ title }, axis) => escaped(shortened(title, 20)) + (axes[axis].isLog ? " (log)" : ""));
-  return chart({
+  const figure = chart({
     label: "The values that differ among the runs, as parallel coordinates",
     traces,
     height: 320,
@@ -205,4 +207,6 @@ function parallelCoordinates(runs, fields) {
     },
     onClick: ({ curveNumber }) => location.assign(runLink(runs[curveNumber].run_id, "lineage")),
   });
+  figure.style.minWidth = `${fields.length * AXIS_PIXELS}px`;
+  return h("div", { class: "scroll" }, figure);
 }

@@ -39,7 +39,7 @@ export async function view(scope, run) {
   const nonFinite = hasDump ? scope.analyse(run, "model-graph/non-finite", graph) : null;
   const controls = [
     files.length > 1 && select(scope, "File", "file", files, AFRESH),
-    rankSelect(scope, ranks),
+    ranks.length > 0 && rankSelect(scope, ranks),
     checkbox(scope, "Forward pass only", "simplified", AFRESH),
     select(scope, "Zoom", "zoom", ZOOMS),
     action("Close all", () => choose({ ...AFRESH, open: NONE })),

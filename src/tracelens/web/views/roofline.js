@@ -76,7 +76,7 @@ function plotOf(found, points) {
   return chart({
     label: "Rate against arithmetic intensity",
     traces: [...roofs, ...dots.filter((trace) => trace.x.length)],
-    x: "FLOP for each byte moved (a dot's area shows its time)",
+    x: "FLOP a byte moved (dot area: time)",
     y: "TFLOP/s",
     height: 400,
     layout: { showlegend: true, legend: { orientation: "h", y: 1, yanchor: "bottom" }, xaxis, yaxis },

@@ -131,6 +131,8 @@ function card(tag, series, ids, isLog) {
       },
     ];
   });
+  // plotly gives a constant an axis of ±1, on which a learning rate looks like 0.
+  const isConstant = new Set(series.flatMap(({ values }) => values.flatMap((value) => finite(value) ?? []))).size === 1;
   const figure = chart({
     label: `${tag} by step`,
     traces,
@@ -139,7 +141,11 @@ function card(tag, series, ids, isLog) {
     layout: {
       showlegend: false,
       xaxis: wholeAxis(series.flatMap(({ steps }) => steps)),
-      yaxis: { type: isLog ? "log" : "linear", minorloglabels: "complete" },
+      yaxis: {
+        type: isLog ? "log" : "linear",
+        minorloglabels: "complete",
+        rangemode: isConstant ? "tozero" : "normal",
+      },
     },
     onZoom: zoomIntoAddress(),
   });
