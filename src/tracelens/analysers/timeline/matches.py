@@ -58,7 +58,11 @@ def timeline_matches(run: RunData, query: MatchesQuery) -> Page[Match]:
         parts.append(pa.table({"timeline": np.full(len(ids), position), "id": ids, "key": keys}))
     found = pa.concat_tables(parts)
     page = table_page(found, "key", "desc" if query.sort == "duration_ns" else "asc", query.rows)
-    items = [_match(*timelines[row["timeline"]], row["id"]) for row in page.to_pylist()]
+    items = []
+    for position, span_id in zip(page["timeline"].to_pylist(), page["id"].to_pylist(), strict=True):
+        rank, timeline = timelines[position]
+        (span,) = timeline.describe(np.array([span_id]))
+        items.append(Match(**span.model_dump(), rank=rank, recording=timeline.number))
     return Page[Match](items=items, total=len(found))
 
 
@@ -107,8 +111,3 @@ def _is_wanted_call(timeline: Timeline, starts: Ints, query: MatchesQuery) -> Ma
         return np.zeros(len(starts), np.bool_)
     in_step: Mask = step_at(timeline.recording.table("step_marks"), starts) == query.step
     return in_step
-
-
-def _match(rank: int, timeline: Timeline, span_id: int) -> Match:
-    (span,) = timeline.describe(np.array([span_id]))
-    return Match(**span.model_dump(), rank=rank, recording=timeline.number)
