@@ -57,6 +57,7 @@ def test_what_the_overview_calls_available_can_be_had(api):
     assert (available["timeline"], available["kernels"], "scalars" in available) == ([0, 1, 2], [0], False)
     counter = api.get("/api/v1/runs/job/timeline/counters").json()["items"][0]
     required = {"timeline/event": {"id": 0}, "timeline/counter": {"name": counter["name"], "lane": counter["lane"]}}
+    required["attribution/stack"] = {"id": 0}
     statuses = {name: api.get(f"/api/v1/runs/job/{name}", params=required.get(name)).status_code for name in available}
     assert statuses == dict.fromkeys(available, 200)
 
