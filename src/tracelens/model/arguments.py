@@ -1,6 +1,6 @@
 """Events' arguments, kept as the JSON text that the profiler wrote.
 
-A block is one compressed JSON array. Writing costs no work for each event, and reading one event inflates one block.
+They are compressed in blocks. Reading one event's arguments inflates one block, and parses none of the others in it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,8 @@ DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 _LEVEL = -4
 _BLOCK_ROWS = 4096
 _SCHEMA = pa.schema({"json": pa.large_binary()})
-_SPLIT = msgspec.json.Decoder(list[msgspec.Raw])
+# Valid JSON holds no raw NUL, so it can stand between the texts of a block.
+_SEPARATOR = b"\0"
 
 
 @dataclass
@@ -38,8 +39,8 @@ class ArgumentWriter:
         options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", _LEVEL), use_threads=False)
         self._writer = pa.ipc.new_file(self._sink, _SCHEMA, options=options)
 
-    def add_block(self, arguments: Sequence[object]) -> None:
-        text = msgspec.json.encode(arguments)
+    def add_block(self, arguments: Sequence[msgspec.Raw | bytes]) -> None:
+        text = _SEPARATOR.join(arguments)
         buffers = [None, pa.py_buffer(np.array([0, len(text)], np.int64)), pa.py_buffer(text)]
         self._writer.write_batch(pa.record_batch([pa.Array.from_buffers(pa.large_binary(), 1, buffers)], _SCHEMA))
         self.file.block_rows.append(len(arguments))
@@ -48,8 +49,8 @@ class ArgumentWriter:
         """For formats that keep arguments in columns. Returns the number that each row was given."""
         first = sum(self.file.block_rows)
         for batch in arguments.to_batches(_BLOCK_ROWS):
-            rows = batch.to_pylist()
-            self.add_block([{key: value for key, value in row.items() if value is not None} for row in rows])
+            rows = ({key: value for key, value in row.items() if value is not None} for row in batch.to_pylist())
+            self.add_block(list(map(msgspec.json.encode, rows)))
         return first + np.arange(len(arguments))
 
     def close(self) -> None:
@@ -67,8 +68,14 @@ def read_arguments(files: Sequence[ArgumentFile], rows: Ints) -> Iterator[bytes]
         file, block = places[number]
         with pa.OSFile(str(file.path)) as source:
             batch = pa.ipc.open_file(source).get_batch(block)
-        texts = _SPLIT.decode(memoryview(batch.column(0)[0].as_buffer()))
-        yield from (bytes(texts[row]) for row in (rows[run] - firsts[number]).tolist())
+        yield from _texts_at(batch.column(0)[0].as_py(), rows[run] - firsts[number])
+
+
+def _texts_at(block: bytes, rows: Ints) -> Iterator[bytes]:
+    separators = np.flatnonzero(np.frombuffer(block, np.uint8) == ord(_SEPARATOR))
+    starts, ends = np.append(0, separators + 1), np.append(separators, len(block))
+    for start, end in zip(starts[rows].tolist(), ends[rows].tolist(), strict=True):
+        yield block[start:end]
 
 
 def decode_arguments(arguments: Sequence[msgspec.Raw], shape: type[Decoded]) -> list[Decoded]:

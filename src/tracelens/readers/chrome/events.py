@@ -12,18 +12,18 @@ NO_ARGUMENTS = msgspec.Raw(b"null")
 
 
 class Event(msgspec.Struct, gc=False):
-    """Times and ids stay text: both can hold more digits than a float."""
+    """Times and ids stay text: both can hold more digits than a float. Kineto's order of fields decodes fastest."""
 
     ph: str = ""
-    name: str = ""
     cat: str = ""
+    name: str = ""
     pid: int | str = ""
     tid: int | str = ""
     ts: msgspec.Raw = ABSENT
     dur: msgspec.Raw = ABSENT
+    args: msgspec.Raw = NO_ARGUMENTS
     id: msgspec.Raw = ABSENT
     id2: msgspec.Raw = ABSENT
-    args: msgspec.Raw = NO_ARGUMENTS
 
 
 decode_events = msgspec.json.Decoder(list[Event]).decode
