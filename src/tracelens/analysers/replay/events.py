@@ -56,7 +56,13 @@ class Texts:
 
     def where(self, coded: Ints, test: Callable[[str], object]) -> Mask:
         """The codes whose text passes the test. NONE does not."""
-        return np.array([*(bool(test(word)) for word in self._codes), False])[coded]
+        # Most texts can be of other steps, since HCCL gives every call a name of its own.
+        texts, passes = self.words(), np.zeros(len(self._codes) + 1, np.bool_)
+        passes[coded] = True
+        passes[NONE] = False
+        for code in np.flatnonzero(passes).tolist():
+            passes[code] = bool(test(texts[code]))
+        return passes[coded]
 
 
 def gather_events(windows: Sequence[Window], names: Texts, shapes: Texts) -> Events:
