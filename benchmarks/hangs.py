@@ -2,19 +2,19 @@
 
 import json
 import subprocess
-import tempfile
 from pathlib import Path
 
-from measure import TRACELENS, at_most, run
+from measure import TRACELENS, at_most, generated, run, run_parts
 from tracelens.tasks.demo.flight_recorder import HungJob
 
+FEW_RANKS, MANY_RANKS = 102, 1024
 CULPRIT = 77
 
 
 def _diagnosis_s(ranks: int, scratch: Path) -> float:
-    job, data = scratch / f"ranks-{ranks}", scratch / "data"
-    HungJob(ranks=ranks, tensor_parallel=2, culprit=CULPRIT, steps=200).write(job)
-    command = [*TRACELENS, "report", job, "--format", "json", "--data-dir", data]
+    hung = HungJob(ranks=ranks, tensor_parallel=2, culprit=CULPRIT, steps=200)
+    job = generated(scratch, f"hung-ranks-{ranks}", hung.write)
+    command = [*TRACELENS, "report", job, "--format", "json", "--data-dir", scratch / "data"]
     cold_s = run(command).wall_s
     findings = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["findings"]
     if [(finding["code"], finding["ranks"]) for finding in findings] != [("hang", [CULPRIT])]:
@@ -22,11 +22,11 @@ def _diagnosis_s(ranks: int, scratch: Path) -> float:
     return cold_s
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        small, large = (_diagnosis_s(ranks, Path(scratch)) for ranks in (102, 1024))
-    at_most("Dumps of 1,024 hung ranks: cold report / that of 102", large / small, 12, f"{large:.1f} s / {small:.1f} s")
+def at_scale(scratch: Path) -> None:
+    few, many = (_diagnosis_s(ranks, scratch) for ranks in (FEW_RANKS, MANY_RANKS))
+    work = f"Dumps of {MANY_RANKS:,} hung ranks: cold report / that of {FEW_RANKS}"
+    at_most(work, many / few, 12, f"{many:.1f} s / {few:.1f} s")
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(at_scale)

@@ -1,6 +1,8 @@
 """Timing whole commands, and printing each result as a ratio beside its target."""
 
+import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -25,6 +27,31 @@ class Cost:
     peak_mb: float
 
 
+def run_parts(*parts: Callable[[Path], None]) -> None:
+    """Run the parts that the command line names, or all. Each gets a folder of its own, which is removed after it."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(by_name)}; by default all")
+    names = parser.parse_args().parts or list(by_name)
+    if unknown := [name for name in names if name not in by_name]:
+        parser.error(f"there is no part {unknown[0]}, only {', '.join(by_name)}")
+    for name in names:
+        with tempfile.TemporaryDirectory() as scratch:
+            by_name[name](Path(scratch))
+
+
+def generated(scratch: Path, name: str, write: Callable[[Path], object]) -> Path:
+    """A folder of input, which `write` fills. If BENCH_INPUTS names a folder, it is kept there for the next time."""
+    folder = Path(os.environ.get("BENCH_INPUTS", scratch), name)
+    if not folder.exists():
+        unfinished = folder.with_name(f"{name}.unfinished")
+        shutil.rmtree(unfinished, ignore_errors=True)
+        unfinished.mkdir(parents=True)
+        write(unfinished)
+        unfinished.rename(folder)
+    return folder
+
+
 def run(command: Sequence[object]) -> Cost:
     with tempfile.TemporaryFile() as errors:
         began = time.perf_counter()
@@ -38,9 +65,9 @@ def run(command: Sequence[object]) -> Cost:
     return Cost(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def cold_report(path: Path) -> Cost:
+def cold_report(path: Path, command: Sequence[str] = TRACELENS) -> Cost:
     with tempfile.TemporaryDirectory() as data_dir:
-        return run([*TRACELENS, "report", path, "--format", "json", "--data-dir", data_dir])
+        return run([*command, "report", path, "--format", "json", "--data-dir", data_dir])
 
 
 def medians(*contenders: Callable[[], Cost], repeats: int = REPEATS) -> list[Cost]:

@@ -2,10 +2,9 @@
 
 import random
 import sys
-import tempfile
 from pathlib import Path
 
-from measure import at_most, cold_report, medians, run
+from measure import at_most, cold_report, generated, medians, run, run_parts
 
 ROWS = 2_000_000
 HEADER = (
@@ -56,16 +55,15 @@ def write_op_summary(path: Path, rows: int) -> None:
             now += duration
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "op_summary_20260101000000.csv")
-        write_op_summary(path, ROWS)
-        ours, peer = medians(lambda: cold_report(path), lambda: run([sys.executable, "-c", PEER, path]))
-        work = f"op_summary of {ROWS:,} rows ({path.stat().st_size / 1e6:.0f} MB)"
+def dict_reader(scratch: Path) -> None:
+    name = "op_summary_20260101000000.csv"
+    path = generated(scratch, f"op_summary-{ROWS}", lambda folder: write_op_summary(folder / name, ROWS)) / name
+    ours, peer = medians(lambda: cold_report(path), lambda: run([sys.executable, "-c", PEER, path]))
+    work = f"op_summary of {ROWS:,} rows ({path.stat().st_size / 1e6:.0f} MB)"
     detail = f"{ours.cpu_s:.1f} s against {peer.cpu_s:.1f} s"
     at_most(f"{work}: CPU time over that of csv.DictReader into numpy", ours.cpu_s / peer.cpu_s, 0.25, detail)
     at_most(f"{work}: peak memory, MB", ours.peak_mb, 600, f"the peer takes {peer.peak_mb:,.0f} MB")
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(dict_reader)

@@ -1,4 +1,4 @@
-"""Every benchmark, as one Markdown table. It takes about half an hour and 10 GB of temporary space."""
+"""Every benchmark, as one Markdown table. It takes over half an hour and 10 GB of temporary space."""
 
 import subprocess
 import sys

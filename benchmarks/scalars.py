@@ -3,14 +3,13 @@
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from measure import Cost, at_least, at_most, medians, run
+from measure import Cost, at_least, at_most, medians, run, run_parts
 from peers import peer_programs
 from tracelens import Workspace
 from tracelens.loaders.training.messages import MINDSPORE_MESSAGES, TENSORBOARD_MESSAGES
@@ -56,8 +55,8 @@ def write_scalars(folder: Path, package: str, start: int, stop: int) -> Path:
     return folder
 
 
-def ours(folder: Path, count: int = SCALARS) -> Cost:
-    return run([sys.executable, "-c", LOAD, folder, count])
+def ours(folder: Path) -> Cost:
+    return run([sys.executable, "-c", LOAD, folder, SCALARS])
 
 
 def find_data_server() -> str | None:
@@ -96,7 +95,8 @@ def beside_data_server(scratch: Path) -> None:
         print(f"TensorBoard's data server was not found and not run. TraceLens took {ours(folder).cpu_s:.2f} CPU s.")
 
 
-def beside_mindinsight(scratch: Path, folder: Path) -> None:
+def beside_mindinsight(scratch: Path) -> None:
+    folder = write_scalars(scratch / "mindspore", "mindspore", 0, SCALARS)
     (own,) = medians(lambda: ours(folder))
     if not (python := find_mindinsight()):
         print(f"MindInsight was not found and not run. TraceLens took {own.cpu_s:.2f} CPU s.")
@@ -111,7 +111,8 @@ def beside_mindinsight(scratch: Path, folder: Path) -> None:
     at_least("Scalars loaded: rate over that of MindInsight", rate / peer_rate, 100, detail)
 
 
-def following(scratch: Path, folder: Path) -> None:
+def following(scratch: Path) -> None:
+    folder = write_scalars(scratch / "mindspore", "mindspore", 0, SCALARS)
     # Threads, so that this process's CPU time holds all the work.
     with ThreadPoolExecutor(1) as threads, Workspace(folder, data_dir=scratch / "data", executor=threads) as workspace:
         seconds = []
@@ -125,14 +126,5 @@ def following(scratch: Path, folder: Path) -> None:
     at_most(f"{APPENDED:,} more scalars: CPU time over that of the first load", seconds[1] / seconds[0], 0.05, detail)
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as temporary:
-        scratch = Path(temporary)
-        beside_data_server(scratch)
-        folder = write_scalars(scratch / "mindspore", "mindspore", 0, SCALARS)
-        beside_mindinsight(scratch, folder)
-        following(scratch, folder)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(beside_data_server, beside_mindinsight, following)

@@ -1,12 +1,10 @@
 """The server: viewports of 20 million events, clients during a large load, and 10,000 watched runs."""
 
-import argparse
 import json
 import random
 import statistics
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +13,7 @@ from pathlib import Path
 import httpx
 
 from big_trace import write_big_trace
-from measure import at_most
+from measure import at_most, run_parts
 from served import served
 
 ZOOMS = (1, 0.1, 0.001, 0.00001)
@@ -139,15 +137,5 @@ def watched_runs(scratch: Path) -> None:
     at_most("The same: memory at the end / at the start", last / memory, 1.02, f"{last / 2**20:.0f} MB")
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (viewports, clients_during_a_load, watched_runs)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    only = parser.parse_args().only
-    for name in [only] if only else parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[name](Path(scratch))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(viewports, clients_during_a_load, watched_runs)

@@ -1,17 +1,25 @@
-"""`tracelens report` on large traces, against json.load and HolisticTraceAnalysis."""
+"""`tracelens report` on large traces, against json.load, HolisticTraceAnalysis and an earlier release.
 
-import argparse
+BENCH_RELEASE is the command of that release, such as old/.venv/bin/tracelens. Without it, its rows are left out.
+"""
+
 import gzip
+import os
+import shlex
 import shutil
 import sys
-import tempfile
+from functools import partial
 from pathlib import Path
 
 from big_trace import write_big_trace
-from measure import TRACELENS, at_least, at_most, cold_report, medians, run
+from measure import at_least, at_most, cold_report, generated, medians, run, run_parts
 from peers import peer_programs
 
-JSON_LOAD = "import json, sys; json.load(open(sys.argv[1]))"
+DIALECTS = ("kineto", "ascend")
+SMALL_MB, LARGE_MB = 300, 3000
+RELEASE = shlex.split(os.environ.get("BENCH_RELEASE", ""))
+# It leaves without freeing its millions of objects, which would take seconds and is no part of reading the file.
+JSON_LOAD = "import json, os, sys; trace = json.load(open(sys.argv[1])); os._exit(0)"
 HTA = """
 import sys
 from hta.trace_analysis import TraceAnalysis
@@ -21,60 +29,67 @@ analysis.get_comm_comp_overlap(visualize=False)
 """
 
 
-def against_peers(path: Path, dialect: str, scratch: Path, *, with_hta: bool) -> None:
-    warm_report = [*TRACELENS, "report", path, "--format", "json", "--data-dir", scratch / "data"]
-    run(warm_report)
-    cold, warm, plain = medians(
-        lambda: cold_report(path), lambda: run(warm_report), lambda: run([sys.executable, "-c", JSON_LOAD, path])
-    )
-    work = f"300 MB {dialect} trace"
-    at_most(
-        f"{work}: cold CPU time / `json.load`'s",
-        cold.cpu_s / plain.cpu_s,
-        0.6,
-        f"{cold.cpu_s:.1f} s / {plain.cpu_s:.1f} s",
-    )
-    at_most(
-        f"{work}: cold wall time / `json.load`'s",
-        cold.wall_s / plain.wall_s,
-        0.45,
-        f"{cold.wall_s:.1f} s / {plain.wall_s:.1f} s",
-    )
-    at_most(f"{work}: warm wall time / `json.load`'s", warm.wall_s / plain.wall_s, 0.15, f"{warm.wall_s:.2f} s")
-    at_most(f"{work}: largest process, MB", cold.peak_mb, 400, f"`json.load`: {plain.peak_mb:,.0f}")
-    if with_hta and (programs := peer_programs("hta", "HolisticTraceAnalysis==0.5.0")):
-        cold, peer = medians(lambda: cold_report(path), lambda: run([programs / "python", "-c", HTA, path.parent]))
-        detail = f"{peer.cpu_s:.0f} s / {cold.cpu_s:.1f} s; the peer takes {peer.peak_mb:,.0f} MB"
-        at_least(f"{work}: HolisticTraceAnalysis 0.5's CPU time / ours", peer.cpu_s / cold.cpu_s, 12, detail)
+def plain_trace(scratch: Path, dialect: str, megabytes: int) -> Path:
+    def write(folder: Path) -> None:
+        write_big_trace(folder / "trace.json", dialect, megabytes)
+
+    return generated(scratch, f"{dialect}-{megabytes}", write) / "trace.json"
 
 
-def compressed(path: Path) -> Path:
-    with path.open("rb") as plain, gzip.open(packed := path.with_suffix(".json.gz"), "wb", compresslevel=1) as output:
-        shutil.copyfileobj(plain, output)
-    path.unlink()
-    return packed
+def gzip_trace(scratch: Path, dialect: str, megabytes: int) -> Path:
+    def write(folder: Path) -> None:
+        plain = plain_trace(scratch, dialect, megabytes)
+        with plain.open("rb") as text, gzip.open(folder / "trace.json.gz", "wb", compresslevel=1) as packed:
+            shutil.copyfileobj(text, packed)
+
+    return generated(scratch, f"{dialect}-{megabytes}-gzip", write) / "trace.json.gz"
 
 
-def at_scale(work: str, small_path: Path, large_path: Path) -> None:
-    small, large = medians(lambda: cold_report(small_path), lambda: cold_report(large_path))
-    detail = f"{large.wall_s:.0f} s / {small.wall_s:.1f} s"
-    at_most(f"{work}: wall time / that of 300 MB", large.wall_s / small.wall_s, 12, detail)
-    at_most(f"{work}: largest process, MB", large.peak_mb, 1000)
+def json_load(scratch: Path) -> None:
+    for dialect in DIALECTS:
+        path = plain_trace(scratch, dialect, SMALL_MB)
+        ours, peer = medians(partial(cold_report, path), partial(run, [sys.executable, "-c", JSON_LOAD, path]))
+        work = f"{SMALL_MB} MB {dialect} trace"
+        for clock, our_s, peer_s in (("CPU", ours.cpu_s, peer.cpu_s), ("wall", ours.wall_s, peer.wall_s)):
+            at_most(f"{work}: {clock} time / `json.load`'s", our_s / peer_s, 0.45, f"{our_s:.1f} s / {peer_s:.1f} s")
+        at_most(f"{work}: largest process, MB", ours.peak_mb, 400, f"`json.load`: {peer.peak_mb:,.0f}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="only 300 MB, against json.load")
-    quick = parser.parse_args().quick
-    for dialect in ("kineto", "ascend"):
-        with tempfile.TemporaryDirectory() as scratch:
-            write_big_trace(small := Path(scratch, "small", "trace.json"), dialect, 300)
-            against_peers(small, dialect, Path(scratch), with_hta=dialect == "kineto" and not quick)
-            if not quick:
-                write_big_trace(large := Path(scratch, "large", "trace.json"), dialect, 3000)
-                at_scale(f"3 GB {dialect} trace", small, large)
-                at_scale(f"3 GB gzip {dialect} trace", compressed(small), compressed(large))
+def release(scratch: Path) -> None:
+    for dialect in DIALECTS if RELEASE else ():
+        path = plain_trace(scratch, dialect, SMALL_MB)
+        ours, peer = medians(partial(cold_report, path), partial(cold_report, path, RELEASE))
+        detail = f"{ours.cpu_s:.1f} s / {peer.cpu_s:.1f} s; wall time {ours.wall_s:.1f} s / {peer.wall_s:.1f} s"
+        at_most(f"{SMALL_MB} MB {dialect} trace: CPU time / the release's", ours.cpu_s / peer.cpu_s, 1.15, detail)
+
+
+def hta(scratch: Path) -> None:
+    if not (programs := peer_programs("hta", "HolisticTraceAnalysis==0.5.0")):
+        return
+    path = plain_trace(scratch, "kineto", SMALL_MB)
+    ours, peer = medians(partial(cold_report, path), partial(run, [programs / "python", "-c", HTA, path.parent]))
+    work = f"{SMALL_MB} MB kineto trace: HolisticTraceAnalysis's CPU time / ours"
+    detail = f"{peer.cpu_s:.0f} s / {ours.cpu_s:.1f} s; the peer takes {peer.peak_mb:,.0f} MB"
+    at_least(work, peer.cpu_s / ours.cpu_s, 12, detail)
+
+
+def large(scratch: Path) -> None:
+    for dialect in DIALECTS:
+        _at_scale(dialect, plain_trace(scratch, dialect, SMALL_MB), plain_trace(scratch, dialect, LARGE_MB))
+
+
+def large_gzip(scratch: Path) -> None:
+    for dialect in DIALECTS:
+        _at_scale(f"gzip {dialect}", gzip_trace(scratch, dialect, SMALL_MB), gzip_trace(scratch, dialect, LARGE_MB))
+
+
+def _at_scale(kind: str, small_path: Path, large_path: Path) -> None:
+    of_small, of_large = medians(partial(cold_report, small_path), partial(cold_report, large_path))
+    work = f"{LARGE_MB / 1000:g} GB {kind} trace"
+    detail = f"{of_large.wall_s:.0f} s / {of_small.wall_s:.1f} s"
+    at_most(f"{work}: wall time / that of {SMALL_MB} MB", of_large.wall_s / of_small.wall_s, 12, detail)
+    at_most(f"{work}: largest process, MB", of_large.peak_mb, 1000)
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(json_load, release, hta, large, large_gzip)

@@ -3,10 +3,7 @@
 import io
 import json
 import os
-import re
-import subprocess
 import tarfile
-import tempfile
 import threading
 import time
 import zipfile
@@ -17,7 +14,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from measure import TRACELENS, at_most
+from measure import at_most, run_parts
+from served import served
 
 MEGABYTES = int(os.environ.get("BENCH_UPLOAD_MB", "2048"))
 TRACE = json.dumps({"traceEvents": [{"ph": "X", "name": "op", "pid": 1, "tid": 1, "ts": 1, "dur": 1}]}).encode()
@@ -80,25 +78,18 @@ def rise_mb(server: psutil.Process, client: httpx.Client, body: Iterator[bytes])
     return max(samples) - samples[0]
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        (root := Path(scratch, "root")).mkdir()
-        (root / "small.trace.json").write_bytes(TRACE)
-        command = [*TRACELENS, "serve", root, "--port", "0", "--workers", "1", "--data-dir", Path(scratch, "data")]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            try:
-                address = next(match[1] for line in process.stderr if (match := re.search(r"is at (\S+)", line)))
-                with httpx.Client(base_url=address, timeout=600, trust_env=False) as client:
-                    # Starting the worker is no cost of an upload.
-                    client.get("api/v1/runs/-/report").raise_for_status()
-                    for kind, body in (("tar", tar_chunks), ("tar.gz", tar_gz_chunks), ("zip", zip_chunks)):
-                        began = time.perf_counter()
-                        rise = rise_mb(psutil.Process(process.pid), client, body())
-                        work = f"Rise of the server's memory during a {MEGABYTES:,} MiB {kind} upload, in MB"
-                        at_most(work, rise, 100, f"{time.perf_counter() - began:.0f} s")
-            finally:
-                process.terminate()
+def uploads(scratch: Path) -> None:
+    (root := scratch / "root").mkdir()
+    (root / "small.trace.json").write_bytes(TRACE)
+    with served(root, scratch / "data", "--workers", "1") as (client, server):
+        # Starting the worker is no cost of an upload.
+        client.get("api/v1/runs/-/report").raise_for_status()
+        for kind, body in (("tar", tar_chunks), ("tar.gz", tar_gz_chunks), ("zip", zip_chunks)):
+            began = time.perf_counter()
+            rise = rise_mb(server, client, body())
+            work = f"Rise of the server's memory during a {MEGABYTES:,} MiB {kind} upload, in MB"
+            at_most(work, rise, 100, f"{time.perf_counter() - began:.0f} s")
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(uploads)
