@@ -123,7 +123,7 @@ def test_kernels_without_a_formula_are_owned_up_to(tmp_path, open_run):
     job = Job()
     job.operator("aten::mm", 100, SQUARE, SQUARE)
     job.operator("vllm::moe_forward", 300, kernel="fused_moe_gemm")
-    assert "The MFU is too low: 75.0%" in open_run(job.write(tmp_path)).analyse("roofline").assumptions[0]
+    assert "75.0% of the time in products" in open_run(job.write(tmp_path)).analyse("roofline").assumptions[0]
 
 
 def test_ascends_kernel_table_has_the_results_too(tmp_path):

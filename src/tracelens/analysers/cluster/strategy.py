@@ -179,7 +179,7 @@ def strategy_communication(run: RunData, query: CommunicationQuery) -> StageComm
     found = [
         each
         for each in _graph_of(run, stage).communication
-        if query.purpose in (None, each.purpose) and query.finds(each.name, each.type, each.producer, each.consumer)
+        if query.purpose in (None, each.purpose) and query.finds(each.type, each.producer, each.consumer)
     ]
     return StageCommunication(items=sorted_page(found, query), total=len(found), stage=stage.number)
 

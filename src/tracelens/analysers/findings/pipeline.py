@@ -71,7 +71,8 @@ def pipeline_bubble(run: RunData, threshold: float) -> Iterator[Proposal]:
         severity=severity_of(bubble_ns, period.ns),
         message=f"Even with balanced stages and free transfers, the {len(stages)} pipeline stages would wait for each "
         f"other for {of_the_step(bubble_ns, period)} while the pipeline fills and drains.",
-        advice="Cut each batch into more micro-batches, or use an interleaved or zero-bubble schedule.",
+        advice="Cut each batch into more micro-batches, or use an interleaved or zero-bubble schedule. The gain is "
+        "that of no bubble at all, which more micro-batches only approach.",
         ranks=sorted(rank for ranks in stages.values() for rank in ranks),
         evidence={"stages": len(stages), "time_ns": bubble_ns, "balanced_step_ns": ideal_ns, **period_evidence(period)},
         analysis="critical-path",

@@ -197,8 +197,8 @@ def _uncounted(run: RunData, rank: int, rows: Sequence[ArithmeticRow]) -> Iterat
     missed_ns = arithmetic_ns - sum(row.time_ns or 0 for row in rows)
     if missed_ns > _WORTH_TELLING * arithmetic_ns and arithmetic_ns:
         yield (
-            f"The MFU is too low: {share(missed_ns, arithmetic_ns)} of the time in products, convolutions and "
-            "attention is in kernels whose operations cannot be counted."
+            f"{share(missed_ns, arithmetic_ns)} of the time in products, convolutions and attention is in kernels "
+            "whose operations cannot be counted, so an MFU from this profile comes out too low."
         )
 
 

@@ -1,7 +1,8 @@
 /** What the timeline shows, and where: the time range, the bands from top to bottom, and the selection. */
 import { numberParameter, parameter, parameterList, setParameters } from "../core/address.js";
 
-export const GUTTER = 230;
+// The lanes' names. On a phone they must leave room for the spans.
+export const GUTTER = innerWidth < 600 ? 120 : 230;
 export const MAP_HEIGHT = 14;
 export const TOP = MAP_HEIGHT + 24;
 export const ROW = 18;

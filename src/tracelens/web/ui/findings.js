@@ -20,6 +20,7 @@ function evidenceOf({ code, analysis, ranks, evidence }, hasTimeline) {
     timeline: ["timeline", "the timeline", { ranks: rank }],
     kernels: ["kernels", "the kernels", { rank, by: "type" }],
     flops: ["flops", "the FLOP rates", { rank }],
+    "critical-path": ["critical-path", "the critical path", {}],
     idle: ["idle", "the idle time", { rank }],
     attribution: ["attribution", "the modules", { rank }],
     roofline: ["roofline", "the roofline", { rank }],
