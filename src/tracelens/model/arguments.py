@@ -59,12 +59,15 @@ class ArgumentWriter:
 
 
 def read_arguments(files: Sequence[ArgumentFile], rows: Ints) -> Iterator[bytes]:
-    """The JSON text of each row. Rows in ascending order inflate each block once."""
+    """The JSON text of each row, or `null` for an unknown one. Rows in ascending order inflate each block once."""
     places = [(file, block) for file in files for block in range(len(file.block_rows))]
     firsts = np.cumsum([0, *(count for file in files for count in file.block_rows)])
     blocks = np.searchsorted(firsts, rows, side="right") - 1
     for run in equal_runs(blocks):
         number = blocks[run.start]
+        if number < 0:
+            yield from [b"null"] * len(rows[run])
+            continue
         file, block = places[number]
         with pa.OSFile(str(file.path)) as source:
             batch = pa.ipc.open_file(source).get_batch(block)

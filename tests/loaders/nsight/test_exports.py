@@ -159,3 +159,8 @@ def test_odd_cells_never_crash_a_load(tmp_path_factory, data):
     path = write(tmp_path_factory.mktemp("odd") / "report.sqlite", tables)
     drafts = NsightLoader().load(Source(".", [RunFile(path, path.name)]), LoadContext(path.parent))
     assert sum(len(derived(draft)["spans"]) for draft in drafts) >= 7
+
+
+def test_a_mark_has_no_arguments_and_borrows_none(tmp_path, open_run):
+    run = open_run(write(tmp_path / "report.sqlite", job(8, 0)))
+    assert [(mark.name, mark.args) for mark in run.analyse("timeline/instants").items] == [("checkpoint", {})]
