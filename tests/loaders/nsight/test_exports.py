@@ -164,3 +164,11 @@ def test_odd_cells_never_crash_a_load(tmp_path_factory, data):
 def test_a_mark_has_no_arguments_and_borrows_none(tmp_path, open_run):
     run = open_run(write(tmp_path / "report.sqlite", job(8, 0)))
     assert [(mark.name, mark.args) for mark in run.analyse("timeline/instants").items] == [("checkpoint", {})]
+
+
+@pytest.mark.parametrize("name", [99, None])
+def test_a_kernel_whose_name_is_lost_is_still_drawn(tmp_path, open_run, name):
+    nameless = {KERNELS: [(800, 850, 0, 7, process(8), 9, name)]}
+    run = open_run(write(tmp_path / "report.sqlite", job(8, 0), nameless))
+    assert compute_by_rank(run) == {0: 250}
+    assert "" in run.analyse("timeline/viewport").names

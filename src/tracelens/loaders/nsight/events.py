@@ -41,10 +41,10 @@ class Events:
         self._strings = database.read("StringIds", id=integer("id"), text=string("value"))
 
     def texts(self, ids: Column) -> pa.Array:
-        """As a dictionary, because a kernel's name can be thousands of characters long."""
-        used = whole(ids).dictionary_encode()
+        """As a dictionary, because a kernel's name can be thousands of characters long. An unknown one is empty."""
+        used = whole(ids).dictionary_encode(null_encoding="encode")
         rows = pc.index_in(used.dictionary, value_set=whole(self._strings["id"]))
-        return whole(self._strings["text"].take(rows)).dictionary_encode().take(used.indices)
+        return whole(self._strings["text"].take(rows)).fill_null("").dictionary_encode().take(used.indices)
 
     def spans(self) -> pa.Table:
         """Host events have no `device`. Device events have their process's id as `thread`."""
@@ -99,7 +99,7 @@ class Events:
 
     def _nvtx(self, condition: str) -> pa.Table:
         rows = self._database.read("NVTX_EVENTS", condition, text=string("text"), id=integer("textId"), **_ON_HOST)
-        names = pc.coalesce(rows["text"], self.texts(rows["id"]).cast(pa.string()), "")
+        names = pc.coalesce(rows["text"], self.texts(rows["id"]).cast(pa.string()))
         return rows.drop_columns(["text", "id"]).append_column("name", names)
 
     def _activity(self, kind: str, /, **fields: Field) -> pa.Table:
