@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 # Each sync waits for the disk, and a file system commits those that wait together.
-_SYNCS_AT_ONCE = 8
+_threads = ThreadPoolExecutor(8, thread_name_prefix="tracelens-sync")
 
 
 def sync_to_disk(path: Path) -> None:
@@ -24,5 +24,4 @@ def sync_to_disk(path: Path) -> None:
 
 
 def sync_with_files(folder: Path) -> None:
-    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
-        list(threads.map(sync_to_disk, [*folder.iterdir(), folder]))
+    list(_threads.map(sync_to_disk, [*folder.iterdir(), folder]))
