@@ -115,6 +115,10 @@ def many_groups():
     return {"pg_config": {str(name): {} for name in range(10_001)}}
 
 
+def long_field():
+    return training.nested(1, "1.0") + training.nested(6, b"x" * (2**20 + 1))
+
+
 SNAPSHOT = "memory_snapshot.pickle"
 SEGMENT = {"address": 0, "total_size": 1, "blocks": [{"size": 1, "state": "inactive"}] * 500}
 NESTED_CALL = b'{"data":{"a":{"input_args":%s}}}' % (b"[" * 40 + b"]" * 40)
@@ -138,6 +142,7 @@ FILES = {
     "axes": (TENSOR, sparse(999, npy_header(*[1] * 33)), "shape is not valid"),
     "npy-header": (TENSOR, sparse(2**33, b"\x93NUMPY\x02\0\xff\xff\xff\xff"), "no valid .npy header"),
     "fields": (f"rank_0/Net/0/0/Add.a.1.7.{TIME}", sparse(2**33, b"\x10\x01" * 200_000), "100,000 fields"),
+    "field": (f"rank_0/Net/0/0/Add.a.1.7.{TIME}", holding(long_field), "limit of 1 MiB"),
     "titles": (KERNELS, below_titles, "No header row"),
     "devices": (
         f"{ascend.OUTPUT}/op_summary_20260101000000.csv",
@@ -217,6 +222,7 @@ REQUESTS = {
     "key": (change(labels={"k" * 65: ""}), "422 .*labels.*1,64"),
     "value": (change(labels={"k": "v" * 257}), "422 .*labels.* 256 "),
     "remark": (change(remark="r" * 1001), "422 .*remark: .* 1000 "),
+    "sql": ({"method": "POST", "url": "runs/large/query", "json": {"sql": "x" * 100_001}}, "422 .*sql: .* 100000 "),
     "time-limit": (export(time_limit_s=86_401), "422 .*time_limit_s: .* 86400"),
     "hang": (export(time_limit_s=0.5), '"failed".*time limit of 0.5 s'),
     "iterations": (export(), '"failed".*limit of 10000 iterations'),
@@ -227,6 +233,16 @@ REFUSALS = (
     | dict.fromkeys(["budgets", "token"], "Exit 2: .* larger than 65,536 bytes")
     | {"jobs": "^2 run. 503 .*100 jobs", "loads": "at most 1 at once"}
 )
+# Limits that need processes, sockets or a lower value, and their tests.
+TESTED_ELSEWHERE = {
+    "sql-rows": ("tasks/test_sql.py", "test_the_row_limit"),
+    "sql-stopped": ("tasks/test_sql.py", "test_a_query_is_stopped_at_its_limits"),
+    "sql-turns": ("api/test_concurrency.py", "test_queries_take_turns"),
+    "replay": ("analysers/findings/test_replayed_findings.py", "test_a_sample_of_steps_is_stated"),
+    "questions": ("api/test_under_load.py", "test_heavy_questions_hold_up_no_listing"),
+    "deadline": ("api/test_under_load.py", "test_a_question_past_its_deadline"),
+    "connections": ("api/test_under_load.py", "test_idle_connections_give_way"),
+}
 # For each row of the table in docs/limits.md, in its order: how its second cell begins, and its cases.
 ROWS = [
     ("One event", "event"),
@@ -253,7 +269,7 @@ ROWS = [
     ("A tensor", "tensor"),
     ("Axes", "axes logged-axes"),
     ("A `.npy` header", "npy-header"),
-    ("Fields", "fields"),
+    ("Fields", "fields field"),
     ("`mapping.csv`", "mapping order"),
     ("Nesting of arguments", "arguments"),
     ("A file", "pickle"),
@@ -276,8 +292,16 @@ ROWS = [
     ("Entries", "entries"),
     ("Folders above", "depth"),
     ("Headers", "tar-header"),
+    ("Characters of a query", "sql"),
+    ("Rows", "sql-rows"),
+    ("Time and memory", "sql-stopped"),
+    ("Queries", "sql-turns"),
+    ("Events in one step", "replay"),
     ("Conversions", "jobs"),
     ("Loads", "loads"),
+    ("Questions", "questions"),
+    ("The time for one question", "deadline"),
+    ("Open at once", "connections"),
 ]
 
 
@@ -349,4 +373,6 @@ def test_every_documented_limit_has_a_case():
     page = (TESTS.parent / "docs/limits.md").read_text(encoding="utf-8")
     documented = [line.split("|")[2].strip() for line in page.splitlines() if line.startswith("| ")][1:]
     assert [cell[: len(words)] for cell, (words, _) in zip(documented, ROWS, strict=True)] == [row[0] for row in ROWS]
-    assert sorted(name for _, names in ROWS for name in names.split()) == sorted(REFUSALS)
+    assert sorted(name for _, names in ROWS for name in names.split()) == sorted(REFUSALS | TESTED_ELSEWHERE)
+    for file, test in TESTED_ELSEWHERE.values():
+        assert f"def {test}" in (TESTS / file).read_text(encoding="utf-8")

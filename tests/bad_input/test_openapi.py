@@ -18,11 +18,13 @@ from schemathesis.core.failures import FailureGroup
 from schemathesis.specs.openapi import checks
 
 from commands import eventually
-from samples import ascend_stand_in, dumps, gate, traces
+from samples import ascend_stand_in, dumps, gate, mindspore, traces
 from tracelens.tasks.demo.runs import write_demo_runs
 
 # For a longer search, over any folder of runs.
 RUNS, EXAMPLES = os.environ.get("FUZZ_RUNS"), int(os.environ.get("FUZZ_EXAMPLES", "8"))
+# A regular expression for the operations to try.
+ONLY = os.environ.get("FUZZ_ONLY", "")
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -119,11 +121,19 @@ def explainer_picture(client):
     return {"query": dict(httpx.URL(link).params)}
 
 
+def of_run(run_id, *queries):
+    return [lambda client, query=query: {"path": {"run_id": run_id}, "query": query} for query in queries]
+
+
 # Operations that need something made first, or that use it up. Each function gives one request that succeeds.
 PREPARED = {
     "upload_run": [new_upload, lambda client: {"query": {"name": upload(client)}, "content": ARCHIVE}],
     "delete_run": [lambda client: {"path": {"run_id": upload(client)}}],
     "delete_baseline": [lambda client: {"path": {"name": baseline(client)}}],
+    "mindinsight_dynamic_shapes": [lambda client: {"body": {"dir": "./strategy", "device_type": "ascend"}}],
+    # Made-up text never parses as one of these, so the other parameters would not be tried with them.
+    "get_what_if": of_run("synthetic-gpu-slow-rank", {}, {"scale": "*gemm*@0-2=0.5"}, {"like_peers": 2}),
+    "get_watchpoints": of_run("synthetic-dump-overflow", {}, {"watch": "tensor_too_large,max_gt=8"}),
     "mindinsight_explainer_image": [explainer_picture],
     **{
         name: [lambda client: {"path": {"job_id": conversion(client)}}]
@@ -207,6 +217,7 @@ def write_runs(root):
     write_demo_runs(root)
     traces.write_trace(root / "counters" / "trace.json", traces.ONE_STEP)
     ascend_stand_in.raw_folder(root / "raw")
+    mindspore.profile(root / "strategy", mindspore.strategy(0), mindspore.strategy(1))
     dumps.write_dump(root / "ascend-dump", "Add.a", [dumps.blocked(dumps.numbered(2, 3), "FRACTAL_NZ")])
     return root
 
@@ -222,6 +233,7 @@ def test_every_operation_succeeds_and_no_answer_is_a_server_error_or_outside_its
     document = client.get("/openapi.json").json()
     trials = [Trial(client, result.ok()) for result in schemathesis.openapi.from_dict(document).get_all_operations()]
     assert len(trials) == sum(map(len, document["paths"].values()))
+    trials = [trial for trial in trials if re.search(ONLY, trial.operation.label)]
     for trial in trials:
         trial.vary(trial.answerable(runs))
 
