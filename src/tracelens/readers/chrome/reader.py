@@ -17,8 +17,7 @@ from tracelens.readers.chrome.events import Event, decode_event, decode_events, 
 from tracelens.readers.chrome.repair import IncompleteError, InvalidError, Repaired, repair_value, valid_utf8
 from tracelens.readers.chrome.window import Window
 
-# The events of a larger chunk outgrow the processor's cache, and a smaller one costs more calls into numpy.
-CHUNK_BYTES = 2**19
+CHUNK_BYTES = 2**20
 MAX_VALUE_BYTES = 64 * 2**20
 HEADER_KEYS = frozenset({"distributedInfo", "deviceProperties", "baseTimeNanoseconds", "host_name"})
 
