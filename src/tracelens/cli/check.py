@@ -8,9 +8,8 @@ import typer
 
 from tracelens.analysers.watchpoints.hits import WatchpointOutcome, Watchpoints, WatchpointsQuery, hits_of
 from tracelens.cli import options
-from tracelens.cli.documents import Document, Section, print_document
+from tracelens.cli.documents import Document, Section, print_answer
 from tracelens.cli.loading import loaded_runs
-from tracelens.cli.terminal import write_utf8
 from tracelens.model.errors import NotRecordedError
 from tracelens.model.file_names import display_name
 from tracelens.model.queries import validated
@@ -33,10 +32,7 @@ def check(
     texts = validated(WatchpointsQuery, {"watch": watch or []}).watch
     with loaded_runs([dump], data_dir, workers, cache_mb) as (run,):
         result = run.ask(lambda data: hits_of(data, texts, slice(top or None)))
-    if output is options.Format.JSON:
-        write_utf8(result.model_dump_json())
-    else:
-        print_document(Document(f"Watchpoints: {display_name(str(dump))}", list(_sections(result))), output)
+    print_answer(result, output, lambda: Document(f"Watchpoints: {display_name(str(dump))}", list(_sections(result))))
     if result.verdict == "nothing_checked":
         raise NotRecordedError("No tensor could be checked: the dump holds none that the watchpoints can judge.")
     if result.verdict == "hit":

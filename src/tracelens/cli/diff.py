@@ -12,9 +12,9 @@ from tracelens.analysers.dumps.comparison import Criteria, compare_dumps
 from tracelens.cli import options
 from tracelens.cli.convert import shape_option
 from tracelens.cli.diff_document import diff_document
-from tracelens.cli.documents import print_document
+from tracelens.cli.documents import print_answer
 from tracelens.cli.loading import loaded_runs
-from tracelens.cli.terminal import progress_bar, write_utf8
+from tracelens.cli.terminal import progress_bar
 from tracelens.loaders.dumps.single_file import read_tensor_file
 from tracelens.model.errors import ParameterError
 from tracelens.model.file_names import display_name
@@ -56,10 +56,7 @@ def diff(
         top = 0 if output is options.Format.JSON else 20
     with progress_bar("Comparing") as advance:
         result = compare_dumps(catalogs[0], catalogs[1], criteria, slice(top or None), all(is_tensor_file), advance)
-    if output is options.Format.JSON:
-        write_utf8(result.model_dump_json())
-    else:
-        print_document(diff_document(result), output)
+    print_answer(result, output, lambda: diff_document(result))
     if result.verdict != "same":
         raise typer.Exit(1)
 

@@ -4,8 +4,10 @@ import html
 import re
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+from pydantic import BaseModel
 
 from tracelens.cli.charts import Chart, as_svg
 from tracelens.cli.options import Format
@@ -56,6 +58,13 @@ class Section:
 class Document:
     title: str
     sections: Sequence[Section]
+
+
+def print_answer(answer: BaseModel, output: Format, document: Callable[[], Document]) -> None:
+    if output is Format.JSON:
+        write_utf8(answer.model_dump_json())
+    else:
+        print_document(document(), output)
 
 
 def print_document(document: Document, output: Format) -> None:

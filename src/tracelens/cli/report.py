@@ -5,10 +5,9 @@ from typing import Annotated
 import typer
 
 from tracelens.cli import options, settings
-from tracelens.cli.documents import print_document
+from tracelens.cli.documents import print_answer
 from tracelens.cli.loading import loaded_runs
 from tracelens.cli.report_document import report_document
-from tracelens.cli.terminal import write_utf8
 from tracelens.model.errors import NotFoundError
 from tracelens.model.file_names import display_name
 from tracelens.model.settings import DEFAULT_CACHE_MB
@@ -38,7 +37,4 @@ def report(
         result.name = display_name(path.resolve().name)
     if unknown := set(rank or ()) - {entry.rank for entry in result.ranks}:
         raise NotFoundError(f"--rank: the run has no rank {min(unknown)}.")
-    if output is options.Format.JSON:
-        write_utf8(result.model_dump_json())
-    else:
-        print_document(report_document(result, rank or ()), output)
+    print_answer(result, output, lambda: report_document(result, rank or ()))

@@ -10,7 +10,7 @@ import typer
 
 from tracelens.cli import options
 from tracelens.cli.comparison_document import comparison_document, comparison_junit, differences_document, error_junit
-from tracelens.cli.documents import print_document
+from tracelens.cli.documents import print_answer
 from tracelens.cli.terminal import write_utf8
 from tracelens.model.answers.comparison import Comparison, Differences
 from tracelens.model.errors import NotComparableError, TraceLensError
@@ -33,12 +33,10 @@ Top = Annotated[int, typer.Option(min=0, max=10**9, help="Rows in each ranking; 
 
 
 def print_verdict(result: Comparison, output: VerdictFormat) -> None:
-    if output is VerdictFormat.JSON:
-        write_utf8(result.model_dump_json())
-    elif output is VerdictFormat.JUNIT:
+    if output is VerdictFormat.JUNIT:
         write_utf8(comparison_junit(result))
     else:
-        print_document(comparison_document(result), options.Format(output.value))
+        print_answer(result, options.Format(output.value), lambda: comparison_document(result))
 
 
 @contextmanager
@@ -50,15 +48,9 @@ def differences_if_no_verdict(differences: Callable[[], Differences], output: Ve
         if error.code == NotComparableError.code and output is not VerdictFormat.JUNIT:
             # A run without any timing has nothing to show.
             with suppress(TraceLensError):
-                _print_differences(differences().model_copy(update={"summary": str(error)}), output)
+                found = differences().model_copy(update={"summary": str(error)})
+                print_answer(found, options.Format(output.value), lambda: differences_document(found))
         raise
-
-
-def _print_differences(found: Differences, output: VerdictFormat) -> None:
-    if output is VerdictFormat.JSON:
-        write_utf8(found.model_dump_json())
-    else:
-        print_document(differences_document(found), options.Format(output.value))
 
 
 @contextmanager

@@ -7,9 +7,8 @@ import typer
 
 from tracelens.analysers.views import ViewInfo, query_views
 from tracelens.cli import options
-from tracelens.cli.documents import Document, Section, print_document
+from tracelens.cli.documents import Document, Section, print_answer
 from tracelens.cli.loading import loaded_runs
-from tracelens.cli.terminal import write_utf8
 from tracelens.model.errors import NotFoundError
 from tracelens.model.queries import Query
 from tracelens.model.settings import DEFAULT_CACHE_MB, Settings
@@ -38,12 +37,8 @@ def views(
         listed.items = [item for item in listed.items if item.name == view]
     elif path is not None:
         listed.items = [item for item in listed.items if item.rows]
-    if output is options.Format.JSON:
-        write_utf8(listed.model_dump_json())
-    else:
-        print_document(
-            Document("Views", [_section(item, with_count=path is not None) for item in listed.items]), output
-        )
+    sections = [_section(item, with_count=path is not None) for item in listed.items]
+    print_answer(listed, output, lambda: Document("Views", sections))
 
 
 def _section(view: ViewInfo, *, with_count: bool) -> Section:

@@ -7,9 +7,8 @@ import typer
 from tracelens.analysers.replay.scales import parse_scale
 from tracelens.analysers.replay.what_if import WhatIf, WhatIfQuery
 from tracelens.cli import options, settings
-from tracelens.cli.documents import Document, Section, print_document
+from tracelens.cli.documents import Document, Section, print_answer
 from tracelens.cli.loading import loaded_runs
-from tracelens.cli.terminal import write_utf8
 from tracelens.model.queries import validated
 from tracelens.model.settings import DEFAULT_CACHE_MB
 from tracelens.model.units import duration, share
@@ -53,10 +52,7 @@ def what_if(
     chosen = settings.settings_from(collective, None, None, None, export_raw)
     with loaded_runs([path], data_dir, workers, cache_mb, chosen) as (run,):
         answer: WhatIf = run.analyse("what-if", **query.model_dump())
-    if output is options.Format.JSON:
-        write_utf8(answer.model_dump_json())
-    else:
-        print_document(_document(answer), output)
+    print_answer(answer, output, lambda: _document(answer))
 
 
 def _document(answer: WhatIf) -> Document:
