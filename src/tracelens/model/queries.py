@@ -1,9 +1,9 @@
 """Value types shared by the queries and answers of all analysers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from tracelens.model.errors import ParameterError
 from tracelens.model.units import TIME_LIMIT_NS
@@ -62,6 +62,16 @@ class TimeRangeQuery(Query):
     def contains(self, offsets: "Ints") -> "Mask":
         after = offsets >= (-TIME_LIMIT_NS if self.start_ns is None else self.start_ns)
         return after & (offsets <= (TIME_LIMIT_NS if self.end_ns is None else self.end_ns))
+
+
+def checked_by(parse: Callable[[Item], object]) -> AfterValidator:
+    """In `Annotated`, keeps a value as it was written, if `parse` raises no ValueError for it."""
+
+    def check(value: Item) -> Item:
+        parse(value)
+        return value
+
+    return AfterValidator(check)
 
 
 def describe_invalid(errors: Sequence[Mapping[str, Any]]) -> str:

@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 from tracelens.model.errors import ParameterError
+from tracelens.model.queries import checked_by
 
 Tensor: TypeAlias = NDArray[Any]
 Selector: TypeAlias = tuple[int | slice, ...]
@@ -61,11 +62,6 @@ def _parse_item(item: str) -> int | slice:
     return ranged
 
 
-def _checked_dims(text: str) -> str:
-    parse_dims(text)
-    return text
-
-
 Dims = Annotated[
     str,
     Field(
@@ -76,7 +72,7 @@ Dims = Annotated[
         examples=["[0, -1, 1:10, :]"],
         json_schema_extra={"pattern": rf"^\s*\[(?:{_ITEM}(?:,{_ITEM})*|\s*)\]\s*$"},
     ),
-    AfterValidator(_checked_dims),
+    checked_by(parse_dims),
 ]
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from tracelens.model.queries import Query
+from tracelens.model.queries import Query, checked_by
 
 # In the data folder.
 UPLOADS_FOLDER = "uploads"
@@ -37,15 +37,9 @@ def _plain_name(name: str) -> str:
     return name
 
 
-def _labels_parse(texts: list[str]) -> list[str]:
-    parse_labels(texts)
-    return texts
-
-
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_plain_name)]
 LabelKey = Annotated[str, Field(pattern=f"^{_LABEL_KEY}$")]
 LabelValue = Annotated[str, Field(max_length=MAX_LABEL_LENGTH)]
-LabelTexts = Annotated[list[str], Field(max_length=MAX_LABELS), AfterValidator(_labels_parse)]
 
 
 def parse_labels(texts: Iterable[str]) -> dict[str, str]:
@@ -59,6 +53,9 @@ def parse_labels(texts: Iterable[str]) -> dict[str, str]:
         if labels.setdefault(key, value) != value:
             raise ValueError(f"{key} is given two values")
     return labels
+
+
+LabelTexts = Annotated[list[str], Field(max_length=MAX_LABELS), checked_by(parse_labels)]
 
 
 class RunChange(Annotation):

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from tracelens.analysers.ordering import is_unknown, ordered
 from tracelens.analysers.training.lineage import Lineage, LineageColumns, Values
-from tracelens.model.queries import Order, PageQuery
+from tracelens.model.queries import Order, PageQuery, checked_by
 
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "lt": operator.lt,
@@ -96,13 +96,8 @@ def _number_or_text(written: str) -> float | str:
     return float(written) if re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", written) else written
 
 
-def _checked_condition(text: str) -> str:
-    parse_condition(text)
-    return text
-
-
 class LineageFilter(PageQuery):
-    where: list[Annotated[str, Field(max_length=2000), AfterValidator(_checked_condition)]] = Field(
+    where: list[Annotated[str, Field(max_length=2000), checked_by(parse_condition)]] = Field(
         default=[],
         max_length=100,
         description=f"Conditions that must all hold: FIELD OPERATOR VALUE, with {', '.join(OPERATORS)}. "
