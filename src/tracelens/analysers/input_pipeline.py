@@ -78,20 +78,16 @@ class InputPipeline(BaseModel):
 @analyser("pipeline", needs=("pipeline_operators", "host_queue", "device_queue"))
 def pipeline(run: RunData, query: RankQuery) -> InputPipeline:
     """MindSpore's dataset operators with their queue and CPU use, how often no batch was ready, and the bottleneck."""
-    return describe_pipeline(_pipeline_recording(run, query.rank))
+    for rank in run.ranks if query.rank is None else [query.rank]:
+        if found := input_pipeline_of(run, rank):
+            return found
+    raise NotRecordedError(f"{'This run' if query.rank is None else f'Rank {query.rank}'} has no {NO_PIPELINE}")
 
 
 def input_pipeline_of(run: RunData, rank: int) -> InputPipeline | None:
     """None if the rank has no dataset records."""
-    recording = _last_with_pipeline(run.of_rank(rank))
+    recording = next((each for each in reversed(run.of_rank(rank)) if any(map(each.has, _TABLES))), None)
     return describe_pipeline(recording) if recording else None
-
-
-def _pipeline_recording(run: RunData, rank: int | None) -> Recording:
-    for recordings in run.ranks.values() if rank is None else [run.of_rank(rank)]:
-        if recording := _last_with_pipeline(recordings):
-            return recording
-    raise NotRecordedError(f"{'This run' if rank is None else f'Rank {rank}'} has no {NO_PIPELINE}")
 
 
 def describe_pipeline(recording: Recording) -> InputPipeline:
@@ -147,10 +143,6 @@ def input_uses(operator: PipelineOperator, operators: Sequence[PipelineOperator]
             else:
                 waiting += child.children
     return uses
-
-
-def _last_with_pipeline(recordings: Sequence[Recording]) -> Recording | None:
-    return next((recording for recording in reversed(recordings) if any(map(recording.has, _TABLES))), None)
 
 
 def _bottleneck(operators: Sequence[PipelineOperator]) -> PipelineOperator | None:

@@ -1,6 +1,5 @@
 """Memory pools: their peaks and curves."""
 
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import numpy as np
@@ -56,12 +55,13 @@ def pools_of(run: RunData, rank: int) -> list[MemoryPool]:
     rows = [(row, recording) for recording in run.of_rank(rank) for row in recording.rows_as(MemoryPeakRow)]
     for row, recording in sorted(rows, key=lambda pair: (pair[0].allocated_bytes or 0, pair[0].reserved_bytes or 0)):
         earlier = pools.get(row.pool)
+        reserved = row.reserved_bytes, earlier.peak_reserved_bytes if earlier else None
         counts_events = recording.info.start_ns is None
         pools[row.pool] = MemoryPool(
             rank=rank,
             pool=row.pool,
             peak_allocated_bytes=row.allocated_bytes,
-            peak_reserved_bytes=_largest([row.reserved_bytes, earlier.peak_reserved_bytes if earlier else None]),
+            peak_reserved_bytes=max((size for size in reserved if size is not None), default=None),
             peak_at_ns=None if row.time_ns is None or counts_events else row.time_ns - run.origin_ns,
             peak_at_event=row.time_ns if counts_events else None,
         )
@@ -120,10 +120,6 @@ def memory_curve(run: RunData, query: CurveQuery) -> MemoryCurve:
         thinned=len(kept) < len(rows),
         is_timed=pool.peak_at_event is None,
     )
-
-
-def _largest(values: Sequence[int | None]) -> int | None:
-    return max((value for value in values if value is not None), default=None)
 
 
 def _prominence(pool: MemoryPool) -> tuple[object, ...]:

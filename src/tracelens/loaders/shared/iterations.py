@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 import pyarrow as pa
 
@@ -63,7 +62,8 @@ def add_iterations(iterations: Iterable[Iteration], draft: RecordingDraft) -> No
             gap = iteration.forward_ns - before.start_ns - (before.duration_ns or 0)
             iteration.interval_ns = gap if 0 <= gap < TIME_LIMIT_NS else None
     ordered = sorted(unique.values(), key=lambda iteration: (iteration.step, iteration.start_ns or 0))
-    draft.tables["step_phases"] = _columns(ordered, *SCHEMAS["step_phases"].names)
+    names = SCHEMAS["step_phases"].names
+    draft.tables["step_phases"] = {name: [getattr(item, name) for item in ordered] for name in names}
     segments = [
         {"step": item.step, "model": item.model, "name": f"Reduce {place}", "start_ns": start, "duration_ns": length}
         for item in ordered
@@ -74,7 +74,3 @@ def add_iterations(iterations: Iterable[Iteration], draft: RecordingDraft) -> No
 
 def graph_of(model: int | None) -> int | None:
     return None if model == WHOLE_STEP else model
-
-
-def _columns(iterations: list[Iteration], *names: str) -> dict[str, list[Any]]:
-    return {name: [getattr(iteration, name) for iteration in iterations] for name in names}
