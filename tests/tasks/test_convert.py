@@ -232,7 +232,7 @@ def test_the_command_runs_scripts_and_survives_one_that_dies(tmp_path, dumps, ou
     layouts = ["FRACTAL_ZN_LSTM", "NHWC", "HWCN"]
     paths = [write_dump(dumps, f"{name}-op1", [Slot(IMAGE, name, (6, 20))]) for name in layouts]
     done = cli("convert", "-l", *paths, "-out", out, "-f", "nd", "-c", tmp_path)
-    assert done.returncode == 2
+    assert done.returncode == 1
     assert "KeyError" in done.stderr
     assert (out / FAILED_LIST).read_text() == f"{paths[2]},output:0\n{paths[1]}\n"
     np.testing.assert_array_equal(np.load(out / f"{paths[0].name}.output.0.6x20.npy"), IMAGE.reshape(6, 20) + 4)

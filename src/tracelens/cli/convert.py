@@ -77,7 +77,7 @@ def convert(
         ),
     ] = DEFAULT_MEMORY_MB,
 ) -> None:
-    """No toolkit is needed. Exits with 2 if a file or a tensor failed; convert_failed_file_list.txt lists them."""
+    """No toolkit is needed. Exits with 1 if a file or a tensor failed; convert_failed_file_list.txt lists them."""
     slots = [(kind, slot) for kind, slot in (("input", input_tensor), ("output", output_tensor)) if slot is not None]
     if len(slots) > 1:
         raise ParameterError("Give --input_tensor or --output_tensor, not both.")
@@ -103,7 +103,7 @@ def convert(
     print(outcome.summary(len(files)))
     if outcome.failures:
         say(f"The failures are listed in {output / FAILED_LIST}.")
-        raise typer.Exit(2)
+        raise typer.Exit(1)
 
 
 def shape_option(text: str | None) -> tuple[int, ...] | None:

@@ -1,4 +1,4 @@
-"""The entry point. Exit code 1 is a negative verdict and nothing else: every failure ends here, as exit code 2."""
+"""The entry point. Exit code 1 is a verdict, such as a regression, so every failure ends here, as exit code 2."""
 
 import contextlib
 import logging

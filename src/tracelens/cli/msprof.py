@@ -40,5 +40,5 @@ def msprof(
     outcomes = decoding.run(threading.Event(), announce, time_limit_s=time_limit, force=force)
     for outcome in outcomes:
         print(printable(describe(outcome)), file=sys.stderr if outcome.status == "failed" else sys.stdout)
-    if any(outcome.status == "failed" for outcome in outcomes):
-        raise typer.Exit(2)
+    if failed := sum(outcome.status == "failed" for outcome in outcomes):
+        raise typer.Exit(2 if failed == len(outcomes) else 1)

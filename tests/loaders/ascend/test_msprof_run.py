@@ -160,7 +160,7 @@ def test_the_command_goes_on_after_a_failure_and_uses_no_shell(run_folder, toolk
     toolkit(fails_on=PROF)
     raw_folder(run_folder, "PROF_a b;$(c)", rank=3)
     done = cli("msprof", run_folder)
-    assert (done.returncode, done.stdout) == (2, "PROF_a b;$(c): exported.\n")
+    assert (done.returncode, done.stdout) == (1, "PROF_a b;$(c): exported.\n")
     assert f"{PROF}: failed." in done.stderr
     assert [len(rank.steps) for rank in open_run(run_folder).report().ranks] == [0, 3]
 
