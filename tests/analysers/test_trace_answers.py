@@ -119,9 +119,9 @@ def test_wrong_questions_name_what_is_wrong(run):
 
 
 def test_users_name_their_own_collective_kernels(tmp_path, open_run):
-    path = write_trace(tmp_path / "t.json", [kernel("vllm::cross_device_reduce", 1, 5)])
+    path = write_trace(tmp_path / "t.json", [kernel("acme::swap_shards", 1, 5)])
     assert open_run(path).report().ranks[0].device_time.communication_ns == 0
-    run = open_run(path, settings=Settings(collective_patterns=("cross_device",)))
+    run = open_run(path, settings=Settings(collective_patterns=("swap_shards",)))
     assert run.report().ranks[0].device_time.communication_ns == 5000
 
 

@@ -67,7 +67,7 @@ def test_a_watched_folder_gains_and_loses_runs(tmp_path, open_workspace):
 
 def test_an_unchanged_tree_is_not_listed_or_opened_again(tmp_path, open_workspace, monkeypatch):
     write_trace(tmp_path / "run" / "odd-name.json", EVENTS)
-    monkeypatch.setattr(discovery, "_CLOCK_TICK_S", -60)
+    monkeypatch.setattr(discovery, "CLOCK_TICK_S", -60)
     workspace = open_workspace(tmp_path)
     assert names(workspace) == ["run"]
     looks = []

@@ -25,7 +25,7 @@ def widths_of(chart):
 def test_a_report_draws_device_time_to_scale_and_keeps_names_as_text(open_run, tmp_path):
     report = open_run(write_trace(tmp_path / "trace.json", ONE_STEP)).report()
     charts = charts_of(report_document(report, ()))
-    widths = widths_of(charts[0])
+    widths = {title: width for chart in charts for title, width in widths_of(chart).items()}
     ratio = widths["Rank 0. Compute: 40.00 us"] / widths["Rank 0. Exposed communication: 15.00 us"]
     assert ratio == pytest.approx(40 / 15, rel=1e-3)
     assert any("gemm<float>. Total time: 20.00 us" in widths_of(chart) for chart in charts)
