@@ -46,6 +46,7 @@ OTHER_VALUES = {
     "name": ["main"],
     "sql": ["SELECT * FROM spans LIMIT 3"],
     "plugin_name": ["scalar", "image"],
+    "device_type": ["ascend"],
     "type": ["get_next", "device_queue", "tail"],
     **{name: [0, 1] for name in ("op_id", "graph_id", "node_id")},
 }
@@ -129,6 +130,7 @@ def of_run(run_id, *queries):
 PREPARED = {
     "upload_run": [new_upload, lambda client: {"query": {"name": upload(client)}, "content": ARCHIVE}],
     "delete_run": [lambda client: {"path": {"run_id": upload(client)}}],
+    "rename_run": [lambda client: {"path": {"run_id": upload(client)}, "body": {"name": f"renamed-{next(NUMBERS)}"}}],
     "delete_baseline": [lambda client: {"path": {"name": baseline(client)}}],
     "mindinsight_dynamic_shapes": [lambda client: {"body": {"dir": "./strategy", "device_type": "ascend"}}],
     # Made-up text never parses as one of these, so the other parameters would not be tried with them.
