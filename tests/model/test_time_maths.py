@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracelens import Kind
-from tracelens.model.columns import Groups, exact_sum
+from tracelens.model.columns import UNKNOWN, Groups, exact_sum
 from tracelens.model.intervals import split_device_time
 from tracelens.model.nesting import nest, nest_in_blocks, order_spans
 from tracelens.model.units import ranks_in_words
@@ -67,3 +67,10 @@ def test_nesting_in_blocks_equals_nesting_at_once(spans, size):
     at_once = nest(starts, durations)
     assert np.concatenate([part.depth for part in parts]).tolist() == at_once.depth.tolist()
     assert np.concatenate([part.parent for part in parts]).tolist() == at_once.parent.tolist()
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([-1, 0, 7, 2**31 - 2, UNKNOWN])] * 4), max_size=30))
+def test_groups_are_numbered_by_their_first_rows_however_wide_the_keys(rows):
+    number_of = {row: number for number, row in enumerate(dict.fromkeys(rows))}
+    groups = Groups.by(*np.array(rows, np.int64).reshape(-1, 4).T)
+    assert groups.of_row.tolist() == [number_of[row] for row in rows]

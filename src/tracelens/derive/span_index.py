@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from tracelens.derive.derivation import Derivation
-from tracelens.model.columns import exact_sum, ints, nullable
+from tracelens.model.columns import columns_by_name, exact_sum, ints, nullable
 from tracelens.model.drafts import set_column
 from tracelens.model.spill import reordered, spilled
 
@@ -12,7 +12,9 @@ from tracelens.model.spill import reordered, spilled
 def index_spans(tables: Derivation) -> None:
     """Put the spans in order of lane, depth and time, and mend the tables that point into them."""
     order, launches = tables.tree.index_order, tables.launches
-    indexed = reordered(tables.as_given("spans"), order)
+    columns = columns_by_name(tables.as_given("spans"))
+    del tables.draft.tables["spans"]
+    indexed = reordered(columns, order)
     durations, lanes, depths = ints(indexed["duration_ns"]), ints(indexed["lane"]), tables.tree.depth[order]
     # The running sum may wrap; differences within one row are still exact.
     tables["spans"] = indexed.append_column("elapsed_ns", spilled(pa.array(np.cumsum(durations))))

@@ -6,7 +6,7 @@ They are compressed in blocks. Reading one event's arguments inflates one block,
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -18,8 +18,6 @@ from tracelens.model.nesting import equal_runs
 Decoded = TypeVar("Decoded")
 
 DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
-# Several times faster than level 1, and the text still shrinks about tenfold.
-_LEVEL = -4
 _BLOCK_ROWS = 4096
 _SCHEMA = pa.schema({"json": pa.large_binary()})
 # Valid JSON holds no raw NUL, so it can stand between the texts of a block.
@@ -36,7 +34,7 @@ class ArgumentWriter:
     def __init__(self, path: Path) -> None:
         self.file = ArgumentFile(path)
         self._sink = pa.OSFile(str(path), "wb")
-        options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", _LEVEL), use_threads=False)
+        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         self._writer = pa.ipc.new_file(self._sink, _SCHEMA, options=options)
 
     def add_block(self, arguments: Sequence[msgspec.Raw | bytes]) -> None:
@@ -71,14 +69,15 @@ def read_arguments(files: Sequence[ArgumentFile], rows: Ints) -> Iterator[bytes]
         file, block = places[number]
         with pa.OSFile(str(file.path)) as source:
             batch = pa.ipc.open_file(source).get_batch(block)
-        yield from _texts_at(batch.column(0)[0].as_py(), rows[run] - firsts[number])
+        yield from _texts_at(batch.column(0)[0].as_buffer(), rows[run] - firsts[number])
 
 
-def _texts_at(block: bytes, rows: Ints) -> Iterator[bytes]:
+def _texts_at(block: pa.Buffer, rows: Ints) -> Iterator[bytes]:
     separators = np.flatnonzero(np.frombuffer(block, np.uint8) == ord(_SEPARATOR))
     starts, ends = np.append(0, separators + 1), np.append(separators, len(block))
+    text = memoryview(block)
     for start, end in zip(starts[rows].tolist(), ends[rows].tolist(), strict=True):
-        yield block[start:end]
+        yield text[start:end].tobytes()
 
 
 def decode_arguments(arguments: Sequence[msgspec.Raw], shape: type[Decoded]) -> list[Decoded]:
@@ -88,6 +87,8 @@ def decode_arguments(arguments: Sequence[msgspec.Raw], shape: type[Decoded]) -> 
         decoded = msgspec.json.decode(msgspec.json.encode(arguments), type=list[shape | None], strict=False)  # type: ignore[valid-type]
     except DECODE_ERRORS:
         decoded = [_decode_or_none(raw, shape) for raw in arguments]
+    if all(decoded):
+        return cast(list[Decoded], decoded)
     blank = shape()
     return [item or blank for item in decoded]
 

@@ -24,6 +24,10 @@ def whole(column: Column) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
+def columns_by_name(table: pa.Table) -> dict[str, Column]:
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
 def ints(column: Column, null: int = UNKNOWN) -> Ints:
     array = whole(column)
     values: Ints = (array.fill_null(null) if array.null_count else array).to_numpy()
@@ -97,11 +101,14 @@ class Groups:
 
     @classmethod
     def by(cls, *keys: NDArray[Any]) -> "Groups":
-        combined = np.zeros(len(keys[0]), np.int64)
-        count = 0
+        """Groups are numbered in the order of their first rows."""
+        combined, count = np.zeros(len(keys[0]), np.int64), 1
         for key in keys:
-            dense, width = _dense(key)
-            combined, count = _dense(combined * width + dense) if count else (dense, width)
+            numbers, width = _numbered(key)
+            if count * width >= 2**63:
+                combined, count = _dense(combined)
+            combined, count = combined * width + numbers, count * width
+        combined, count = _dense(combined)
         sample_row = np.empty(count, np.int64)
         sample_row[combined] = np.arange(len(combined))
         return cls(combined, sample_row)
@@ -127,6 +134,15 @@ class Groups:
         # Arrow's int64 can arrive typed as long long, for which `at` takes a path 20 times slower.
         operation.at(result, self.of_row, values.view(np.int64))
         return result
+
+
+def _numbered(key: NDArray[Any]) -> tuple[Ints, int]:
+    """A number for each distinct value, and a bound on those numbers. Codes need no hashing for that."""
+    if key.dtype.kind == "i" and len(key):
+        lowest, highest = int(key.min()), int(key.max())
+        if highest - lowest < 2**31:
+            return key.astype(np.int64) - lowest, highest - lowest + 1
+    return _dense(key)
 
 
 def _dense(key: NDArray[Any]) -> tuple[Ints, int]:

@@ -20,7 +20,8 @@ class Union:
         if not len(starts):
             return cls(starts, ends)
         # Starts and ends can be sorted separately: nothing is open exactly where the k-th end precedes start k + 1.
-        starts, ends = np.sort(starts), np.sort(ends)
+        # A stream's times are in order already, and the stable sort makes use of that.
+        starts, ends = np.sort(starts, kind="stable"), np.sort(ends, kind="stable")
         gap = starts[1:] > ends[:-1]
         return cls(starts[np.r_[True, gap]], ends[np.r_[gap, True]])
 

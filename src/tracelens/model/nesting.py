@@ -24,7 +24,7 @@ def nest(starts: Ints, durations: Ints) -> Nesting:
     if (starts[1:] >= ends[:-1]).all():
         return Nesting(np.zeros(count, np.int64), np.full(count, -1))
     position = np.arange(count)
-    depth = position - np.searchsorted(np.sort(ends), starts, side="right")
+    depth = position - np.searchsorted(np.sort(ends, kind="stable"), starts, side="right")
     by_depth = order_by_small_key(depth)
     key = depth[by_depth] * count + by_depth
     parent = np.empty(count, np.int64)

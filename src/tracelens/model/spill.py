@@ -14,7 +14,7 @@ import pyarrow as pa
 from tracelens.model.columns import Column, Ints, ints, whole
 
 SPILL_ABOVE_BYTES = 16 * 2**20
-BLOCK_ROWS = 2**19
+BLOCK_ROWS = 2**16
 
 
 @dataclass
@@ -69,9 +69,9 @@ def release() -> None:
         pa.default_memory_pool().release_unused()
 
 
-def reordered(table: pa.Table, rows: Ints) -> pa.Table:
-    """`table.take(rows)`, a column at a time."""
-    return pa.table({name: spilled(whole(table[name]).take(rows)) for name in table.column_names})
+def reordered(columns: dict[str, Column], rows: Ints) -> pa.Table:
+    """These rows of every column. `columns` is emptied as it goes, so that no table is in memory twice."""
+    return pa.table({name: spilled(whole(columns.pop(name)).take(rows)) for name in list(columns)})
 
 
 def blocks(count: int) -> Iterator[slice]:

@@ -17,7 +17,7 @@ from tracelens.store.reader import Entry
 
 # Raise this whenever a load would store something else: a table, a built-in loader, a derive step or the layout.
 # Entries of older versions are deleted and rebuilt.
-CACHE_VERSION = 3
+CACHE_VERSION = 4
 _ABANDONED_AFTER_S = 24 * 3600
 
 

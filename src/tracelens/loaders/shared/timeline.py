@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tracelens.loaders.base import LoadContext
 from tracelens.model.arguments import DECODE_ERRORS
-from tracelens.model.columns import codes, ints, text_column, words
+from tracelens.model.columns import codes, columns_by_name, ints, text_column, words
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.notices import NoticeLog
 from tracelens.model.spill import spilled, spilled_table
@@ -37,7 +37,7 @@ def timeline_draft(trace: Trace, *, on_ascend: bool = False) -> RecordingDraft:
     for name in trace.tables.keys() & {"instants", "counters", "flows"}:
         draft.tables[name] = trace.tables[name].select(SCHEMAS[name].names)
 
-    spans = {name: trace.spans[name] for name in trace.spans.column_names}
+    spans = columns_by_name(trace.spans)
     spans["kind"] = span_kinds(trace.lanes, trace.spans, on_ascend=on_ascend)
     details = {name: _of_spans(trace, name) for name in ("inputs", "correlations") if name in trace.tables}
     if "inputs" in details:

@@ -31,16 +31,16 @@ _FIELDS = {
 
 class _Correlation(msgspec.Struct, gc=False, rename=_FIELDS):
     correlation: int | None = None
-    collective: msgspec.Raw = ABSENT
-    elements: msgspec.Raw = ABSENT
+    collective: object = None
+    elements: object = None
 
 
 class _Inputs(msgspec.Struct, gc=False, rename=_FIELDS):
     dims: msgspec.Raw = ABSENT
     types: msgspec.Raw = ABSENT
     values: msgspec.Raw = ABSENT
-    collective: msgspec.Raw = ABSENT
-    elements: msgspec.Raw = ABSENT
+    collective: object = None
+    elements: object = None
 
 
 class _Memory(msgspec.Struct, gc=False, rename=lambda name: name.replace("_", " ").title()):
@@ -72,11 +72,10 @@ def _read_correlations(events: list[Event], rows: Ints) -> pa.RecordBatch:
 
 def _exchanges(events: list[Event], found: Sequence[_Correlation | _Inputs]) -> pa.Array:
     """All arguments of the few events that describe a collective."""
-    if not any(item.collective or item.elements for item in found):
+    describes = [item.collective is not None or item.elements is not None for item in found]
+    if not any(describes):
         return pa.nulls(len(events), pa.string())
-    chosen = [
-        event.args if item.collective or item.elements else ABSENT for event, item in zip(events, found, strict=True)
-    ]
+    chosen = [event.args if is_chosen else ABSENT for event, is_chosen in zip(events, describes, strict=True)]
     return raw_texts(chosen, unquote=False)
 
 

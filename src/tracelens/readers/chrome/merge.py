@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from tracelens.model.columns import UNKNOWN, ints, text_column, where_text, whole
+from tracelens.model.columns import UNKNOWN, Column, Ints, columns_by_name, ints, text_column, where_text, whole
 from tracelens.model.nesting import order_spans
 from tracelens.model.spill import reordered, spilled, spilled_table
 from tracelens.model.table_files import read_table
@@ -32,7 +32,8 @@ def merge_ranges(ranges: Sequence[ScannedRange]) -> Trace:
     header = {key: value for scanned in ranges for key, value in scanned.header.items()}
     lanes = _lanes(ranges)
     tables = _tables(ranges, lanes)
-    spans = _spans(tables.pop("spans", None), tables.pop("halves", None), damages)
+    columns = _span_columns(tables.pop("spans", None), tables.pop("halves", None), damages)
+    spans = make_table("spans", reordered(columns, _kept_in_order(columns, damages)))
 
     damages[Damage.NO_SPANS] = not len(spans)
     base = scaled_integer(header.get("baseTimeNanoseconds", b"0").decode().strip('"'), 0)
@@ -106,14 +107,17 @@ def _joined(segments: Sequence[tuple[Path, dict[str, int]]], name: str) -> pa.Ar
     return pa.chunked_array(parts).combine_chunks()
 
 
-def _spans(complete: pa.Table | None, halves: pa.Table | None, damages: Damages) -> pa.Table:
+def _span_columns(complete: pa.Table | None, halves: pa.Table | None, damages: Damages) -> dict[str, Column]:
     if complete is None:
         spans = with_all_columns("spans", None).select(_SPAN_COLUMNS)
     else:
         spans = complete.rename_columns({"time_ns": "start_ns"}).select(_SPAN_COLUMNS)
     if halves is not None:
         spans = spilled_table(pa.concat_tables([spans, pair_halves(halves, damages)], promote_options="default"))
-    spans = make_table("spans", spans)
+    return columns_by_name(make_table("spans", spans))
+
+
+def _kept_in_order(spans: Mapping[str, Column], damages: Damages) -> Ints:
     starts = ints(spans["start_ns"])
     # Kineto's one event over the whole recording is bookkeeping.
     keep = ~where_text(spans["category"], lambda category: category == "Trace")
@@ -122,8 +126,7 @@ def _spans(complete: pa.Table | None, halves: pa.Table | None, damages: Damages)
         damages[Damage.ZERO_TIMESTAMP] = int(at_zero.sum())
         keep &= ~at_zero
     order = order_spans(ints(spans["lane"]), starts, ints(spans["duration_ns"]))
-    order = order[keep[order]]
-    return make_table("spans", reordered(spans, order))
+    return order[keep[order]]
 
 
 def _shifted(table: pa.Table, column: str, by: int) -> pa.Table:

@@ -18,6 +18,8 @@ from tracelens.readers.chrome.repair import IncompleteError, InvalidError, Repai
 from tracelens.readers.chrome.window import Window
 
 CHUNK_BYTES = 2**20
+# With a read for each chunk, the system takes the memory back and clears it again every time.
+_CHUNKS_PER_READ = 6
 MAX_VALUE_BYTES = 64 * 2**20
 HEADER_KEYS = frozenset({"distributedInfo", "deviceProperties", "baseTimeNanoseconds", "host_name"})
 
@@ -72,9 +74,10 @@ class EventReader:
     def batches(self) -> Iterator[list[Event]]:
         window = self._window
         while not self.finished and (self._limit is None or self.position < self._limit):
-            window.drop(self._cursor)
-            self._cursor = 0
-            window.fill(CHUNK_BYTES)
+            if len(window.text) - self._cursor < CHUNK_BYTES:
+                window.drop(self._cursor)
+                self._cursor = 0
+                window.fill(_CHUNKS_PER_READ * CHUNK_BYTES)
             cut = self._guess_cut()
             events = self._decode_up_to(cut) if cut else None
             if events is None:
@@ -87,26 +90,28 @@ class EventReader:
             self.damages[Damage.INVALID_UTF8] = window.recoder.bad_bytes
 
     def _reach(self) -> int:
-        held = max(len(self._window.text), 1)
+        """Where in the window the next chunk ends at the latest."""
+        held = min(max(len(self._window.text), self._cursor + 1), self._cursor + CHUNK_BYTES)
         return held if self._limit is None else min(held, self._limit - self._window.offset)
 
     def _guess_cut(self) -> int:
         text, reach = self._window.text, self._reach()
-        if reach < len(text):
+        if self._window.offset + reach == self._limit:
             return reach
-        for pattern, tail in ((LIKELY_CUT, 2048), (LIKELY_CUT, len(text)), (_ANY_CUT, len(text))):
-            if cuts := [match.end() for match in pattern.finditer(text, max(len(text) - tail, 0))]:
+        for pattern, tail in ((LIKELY_CUT, 2048), (LIKELY_CUT, CHUNK_BYTES), (_ANY_CUT, CHUNK_BYTES)):
+            if cuts := [match.end() for match in pattern.finditer(text, max(reach - tail, self._cursor), reach)]:
                 return cuts[-1]
         return 0
 
     def _decode_up_to(self, cut: int) -> list[Event] | None:
         text, damages = self._window.text, Counter[Damage]()
-        chunk = b"".join((b"[", memoryview(text)[: text.rfind(b"}", 0, cut) + 1], b"]"))
+        end = max(text.rfind(b"}", self._cursor, cut) + 1, self._cursor)
+        chunk = b"".join((b"[", memoryview(text)[self._cursor : end], b"]"))
         try:
             events = decode_events(valid_utf8(chunk, damages))
         except DECODE_ERRORS:
             return None
-        if text[len(chunk) - 2 : cut].strip() != b"," or self._recovering:
+        if text[end:cut].strip() != b"," or self._recovering:
             return None
         self.damages += damages
         self._cursor = cut

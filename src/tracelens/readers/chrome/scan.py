@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -35,6 +35,9 @@ _FAMILY_OF_PHASE = {
     "": "none",
 }
 _FAMILIES = ("spans", "counters", "labels", "halves", "flows", "instants", "none")
+
+Value = TypeVar("Value")
+_ById = dict[int | str, Value]
 
 
 class Track(NamedTuple):
@@ -98,7 +101,11 @@ class _Scanner:
         self._folder = folder
         self._arguments = ArgumentWriter(folder / "arguments")
         self._result = ScannedRange(self._arguments.file)
-        self._track_codes: dict[tuple[str, str, int | str, int | str], int] = defaultdict(count().__next__)
+        # By phase, category, process and thread. Four look-ups are faster than making one key for each event.
+        next_code = count().__next__
+        self._track_codes: _ById[_ById[_ById[_ById[int]]]] = defaultdict(
+            lambda: defaultdict(lambda: defaultdict(lambda: defaultdict(next_code)))
+        )
         self._families: list[int] = []
         self._details: list[int] = []
         self._held: dict[str, list[pa.RecordBatch]] = defaultdict(list)
@@ -107,8 +114,8 @@ class _Scanner:
 
     def add(self, events: list[Event]) -> None:
         codes = self._track_codes
-        tracks = np.fromiter([codes[event.ph, event.cat, event.pid, event.tid] for event in events], np.int32)
-        self._learn_tracks()
+        tracks = np.fromiter([codes[event.ph][event.cat][event.pid][event.tid] for event in events], np.int32)
+        self._learn_tracks(events, tracks)
         families = np.array(self._families, np.int8)[tracks]
         objects = np.fromiter(events, object, len(events))
         self._arguments.add_block([event.args for event in events])
@@ -132,15 +139,16 @@ class _Scanner:
         self._arguments.close()
         return self._result
 
-    def _learn_tracks(self) -> None:
-        if len(self._track_codes) == len(self._families):
-            return
-        if len(self._track_codes) > MAX_TRACKS:
+    def _learn_tracks(self, events: list[Event], tracks: Ints) -> None:
+        if tracks.max() >= MAX_TRACKS:
             raise UnreadableError(f"The trace has over {MAX_TRACKS:,} combinations of thread, category and phase.")
-        for phase, category, pid, tid in list(self._track_codes)[len(self._families) :]:
-            self._result.tracks.append(Track(phase, category, str(pid), str(tid)))
-            self._families.append(_FAMILIES.index(_FAMILY_OF_PHASE.get(phase, "instants")))
-            self._details.append(detail_number(phase, category))
+        on_new_tracks = np.flatnonzero(tracks >= len(self._families))
+        _, firsts = np.unique(tracks[on_new_tracks], return_index=True)
+        for row in on_new_tracks[firsts].tolist():
+            event = events[row]
+            self._result.tracks.append(Track(event.ph, event.cat, str(event.pid), str(event.tid)))
+            self._families.append(_FAMILIES.index(_FAMILY_OF_PHASE.get(event.ph, "instants")))
+            self._details.append(detail_number(event.ph, event.cat))
 
     def _add_labels(self, events: list[Event]) -> None:
         for event, label in zip(events, decode_arguments([event.args for event in events], _Label), strict=True):

@@ -45,6 +45,11 @@ class Window:
 
     def fill(self, size: int) -> None:
         """Read until `text` holds `size` bytes or the file ends."""
+        if self.can_seek and len(self.text) < size and not self.at_end:
+            # Reading the held bytes again is cheaper than copying all the new ones behind them.
+            self._file.seek(self.offset)
+            self.text = self._file.read(size)
+            self.at_end = len(self.text) < size
         parts, held = [self.text], len(self.text)
         while held < size and not self.at_end:
             part = self._next_part(max(size - held, 4096))
