@@ -133,11 +133,12 @@ def test_totals_give_an_upper_bound_and_say_so(tmp_path):
     assert (found.account.needed_ns, found.account.parts[0].basis) == (70, "totals")
 
 
-def test_a_sample_of_steps_is_stated_and_a_step_too_large_is_judged_by_totals(tmp_path, open_run, monkeypatch):
+@pytest.mark.parametrize("limit", ["MOST_EVENTS_IN_A_STEP", "MOST_EVENTS_OF_A_RANK"])
+def test_a_sample_of_steps_is_stated_and_a_step_too_large_is_judged_by_totals(tmp_path, open_run, monkeypatch, limit):
     write_job(tmp_path, gpu_job(2, 10, gemm=on([1], 1000, 1500)))
     monkeypatch.setattr(cache, "_SAMPLED_EVENTS", 1)
     assert "Steps 3 to 6 were replayed, 4 of 10." in open_run(tmp_path).report().account.assumptions
-    monkeypatch.setattr(cache, "MOST_EVENTS_IN_A_STEP", 10)
+    monkeypatch.setattr(cache, limit, 2)
     assert [(item.code, item.gain_basis) for item in open_run(tmp_path).report().findings] == [("slow_rank", "totals")]
 
 

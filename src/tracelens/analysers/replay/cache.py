@@ -19,8 +19,9 @@ _SAMPLED_RANKS = 5
 # Differences between ranks need several steps to show, which are replayed even if they hold more events, up to this.
 _STEPS_FOR_A_CLUSTER = 4
 _MOST_SAMPLED_EVENTS = 500_000
-# Findings rest on totals if a single step has more.
+# Findings rest on totals if a single step has more, in all or for each rank. An event takes about 700 bytes.
 MOST_EVENTS_IN_A_STEP = 3_000_000
+MOST_EVENTS_OF_A_RANK = 1_000_000
 
 
 class _Latest:
@@ -51,7 +52,7 @@ def replay_of(run: RunData, steps: Sequence[StepId]) -> Replay:
 def sample_replay(run: RunData) -> Replay | None:
     """The one that all findings share. None if the run has nothing to replay, or too much in one step."""
     events = events_per_step(run)
-    if events > MOST_EVENTS_IN_A_STEP:
+    if events > min(MOST_EVENTS_IN_A_STEP, MOST_EVENTS_OF_A_RANK * len(run.ranks)):
         return None
     fewest = min(_STEPS_FOR_A_CLUSTER, _MOST_SAMPLED_EVENTS // events) if len(run.ranks) > 1 else 1
     most_events = _SAMPLED_EVENTS * min(len(run.ranks), _SAMPLED_RANKS)
