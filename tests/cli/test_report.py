@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +11,7 @@ from samples.traces import span, step, write_trace
 from tracelens.analysers.kernels import kernels
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.report import report
-from tracelens.cli.result_charts import steps_chart
+from tracelens.cli.report_charts import steps_chart
 
 NAMES = st.sampled_from(["a", "b", "B", "é", "c"])
 TOTALS = st.lists(st.tuples(NAMES, NAMES, st.just(0), st.none() | st.integers(1, 9), st.integers(0, 3)), min_size=1)
@@ -62,3 +64,24 @@ def test_callers_at_the_same_time_share_one_computation(tmp_path):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(answer, [run] * 4))
     assert calls == ["test"]
+
+
+def test_a_report_of_a_trace_imports_no_other_formats_parser_and_no_server(tmp_path):
+    write_trace(tmp_path / "trace.json", [step(1, 0, 10)])
+    command = [sys.executable, "-X", "importtime", "-m", "tracelens", "report", tmp_path / "trace.json"]
+    ran = subprocess.run([*command, "--data-dir", tmp_path / "data"], capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert "tracelens.analysers.report" in imported
+    assert imported.isdisjoint(
+        {
+            "asyncio",
+            "google.protobuf.descriptor_pool",
+            "tracelens.analysers.compare",
+            "tracelens.analysers.dumps",
+            "tracelens.analysers.hangs",
+            "tracelens.loaders.ascend.outputs",
+            "tracelens.loaders.dumps.folder",
+            "tracelens.tasks.convert",
+            "tracelens.tasks.uploads",
+        }
+    )

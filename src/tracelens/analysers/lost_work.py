@@ -43,7 +43,7 @@ def _complete_steps(run: RunData) -> dict[Recording, set[int | None]]:
     if not damaged:
         return {}
     intact = [recording for recording in run.recordings if recording not in damaged and holds_work(recording)]
-    has_steps = any(recording.has("steps") for recording in run.recordings)
+    has_steps = run.has("steps")
     complete: dict[Recording, set[int | None]] = {}
     for table in _WORK_TABLES:
         peers = [_calls(recording, table, has_steps) for recording in intact if recording.has(table)]

@@ -11,11 +11,15 @@ from pydantic import BaseModel
 from tracelens.model.columns import Groups, codes, ints, nullable, text_column, where_text, whole, words
 from tracelens.model.schemas.cluster import DeviceRow
 from tracelens.model.tables import Kind, KindLabel
-from tracelens.store.reader import Recording, RowType
+from tracelens.store.reader import Recording, RowType, RunData
 
 Model = TypeVar("Model", bound=BaseModel)
 
 KIND_LABELS: Sequence[KindLabel] = get_args(KindLabel)
+
+
+def is_tensor_dump(run: RunData) -> bool:
+    return run.has("dump_tensors") or any(each.info.format in ("dump", "msprobe") for each in run.recordings)
 
 
 def rows_of(recordings: Sequence[Recording], row_type: type[RowType]) -> list[RowType]:

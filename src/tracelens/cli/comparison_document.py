@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from xml.etree import ElementTree
 
+from tracelens.cli.charts import RED, Bars, Lines, Series
 from tracelens.cli.documents import Document, Section
+from tracelens.cli.report_charts import ranking_chart
 from tracelens.cli.report_document import NAME_WIDTH, shortened
-from tracelens.cli.result_charts import causes_chart, compared_steps_chart
 from tracelens.cli.terminal import printable
 from tracelens.model.answers.comparison import BudgetCheck, Cause, Comparison, Differences, MetricName, WorkChange
 from tracelens.model.units import UNKNOWN, duration, size
@@ -66,7 +67,7 @@ def comparison_document(result: Comparison) -> Document:
     sections = [
         _phases(result),
         replace(
-            ranking("causes", f"Causes, in self time {per}", costs, causes, (1, 2)), chart=causes_chart(result.causes)
+            ranking("causes", f"Causes, in self time {per}", costs, causes, (1, 2)), chart=_causes_chart(result.causes)
         ),
         ranking("victims", "Ranks that only wait", ["Rank", "Waits in", "Change"], victims, (1,)),
         Section("Budgets", (), ["Budget", "Limit", "Candidate", "Result"], budgets, (0, 3)),
@@ -79,9 +80,7 @@ def comparison_document(result: Comparison) -> Document:
         ranking("new_findings", "New findings", ["Code", "Message"], findings, (0, 1)),
         _notices(result, is_info=True),
     ]
-    verdict = Section(
-        result.verdict.capitalize(), [result.summary, _evidence(result)], chart=compared_steps_chart(result)
-    )
+    verdict = Section(result.verdict.capitalize(), [result.summary, _evidence(result)], chart=_steps_chart(result))
     return _document(result, verdict, sections)
 
 
@@ -254,3 +253,17 @@ def _gain(nanoseconds: int) -> str:
 
 def _percent(change: float | None) -> str:
     return UNKNOWN if change is None else f"{change:+.1%}"
+
+
+def _steps_chart(result: Comparison) -> Lines | None:
+    if not result.step_time.has_steps:
+        return None
+    before, after = result.baseline.step_times_ns, result.candidate.step_times_ns
+    labels = [f"#{number + 1}" for number in range(max(len(before), len(after)))]
+    series = [Series("Baseline's steps", before), Series("Candidate's steps", after, RED)]
+    return Lines("Step times of both runs", labels, series, duration)
+
+
+def _causes_chart(causes: Sequence[Cause]) -> Bars:
+    gains = [(f"Rank {cause.rank}: {cause.name}", cause.delta_ns_per_step) for cause in causes]
+    return ranking_chart("Time added", gains, RED)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tracelens.analysers.cluster.links import LOCAL
 from tracelens.cli.documents import Document, Entry, Section
-from tracelens.cli.result_charts import device_time_chart, links_chart, memory_chart, ranking_chart, steps_chart
+from tracelens.cli.report_charts import device_time_chart, links_chart, memory_chart, ranking_chart, steps_chart
 from tracelens.model.answers.report import KernelTotal, RankReport, Report, StepTime
 from tracelens.model.findings import Finding
 from tracelens.model.notices import Notice

@@ -9,6 +9,7 @@ import io
 import pickle
 import re
 from collections import Counter
+from functools import cache
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
@@ -47,26 +48,23 @@ def _with_length(opcode: bytes, length_bytes: int, longest: int) -> bytes:
     return re.escape(opcode) + b"(?:%s)" % b"|".join(choices)
 
 
-# A run of instructions that need no closer look. A pattern passes them ten times faster than a loop does.
-_HARMLESS = re.compile(
-    b"(?:%s){0,1000}"
-    % b"|".join(
-        [
-            _followed_by(1, pickle.BINGET, pickle.BININT1, pickle.BINPUT, pickle.PROTO),
-            _followed_by(4, pickle.LONG_BINGET, pickle.BININT),
-            _followed_by(0, pickle.MEMOIZE, pickle.MARK, pickle.APPEND, pickle.APPENDS, pickle.SETITEM),
-            _followed_by(0, pickle.SETITEMS, pickle.NONE, pickle.NEWTRUE, pickle.NEWFALSE),
-            _followed_by(2, pickle.BININT2),
-            _followed_by(8, pickle.BINFLOAT),
-            _with_length(pickle.LONG1, 1, longest=9),
-            _with_length(pickle.SHORT_BINUNICODE, 1, longest=255),
-            _with_length(pickle.BINUNICODE, 4, longest=255),
-            # The unpickler makes room for every memo below the one that is named. These are below 2**20.
-            re.escape(pickle.LONG_BINPUT) + rb"..[\x00-\x0f]\x00",
-        ]
-    ),
-    re.DOTALL,
-)
+@cache
+def _harmless() -> re.Pattern[bytes]:
+    """A run of instructions that need no closer look. A pattern passes them ten times faster than a loop does."""
+    instructions = [
+        _followed_by(1, pickle.BINGET, pickle.BININT1, pickle.BINPUT, pickle.PROTO),
+        _followed_by(4, pickle.LONG_BINGET, pickle.BININT),
+        _followed_by(0, pickle.MEMOIZE, pickle.MARK, pickle.APPEND, pickle.APPENDS, pickle.SETITEM),
+        _followed_by(0, pickle.SETITEMS, pickle.NONE, pickle.NEWTRUE, pickle.NEWFALSE),
+        _followed_by(2, pickle.BININT2),
+        _followed_by(8, pickle.BINFLOAT),
+        _with_length(pickle.LONG1, 1, longest=9),
+        _with_length(pickle.SHORT_BINUNICODE, 1, longest=255),
+        _with_length(pickle.BINUNICODE, 4, longest=255),
+        # The unpickler makes room for every memo below the one that is named. These are below 2**20.
+        re.escape(pickle.LONG_BINPUT) + rb"..[\x00-\x0f]\x00",
+    ]
+    return re.compile(b"(?:%s){0,1000}" % b"|".join(instructions), re.DOTALL)
 
 
 class _PlainUnpickler(pickle.Unpickler):
@@ -108,7 +106,7 @@ def _checked(data: bytes) -> io.BytesIO:
     position = copied = containers = 0
     while True:
         start = position
-        harmless = _HARMLESS.match(data, start)
+        harmless = _harmless().match(data, start)
         position = harmless.end() if harmless else start
         if position >= len(data):
             raise UnreadableError(_CUT_SHORT)
@@ -145,7 +143,7 @@ def _end_of_rare_instruction(data: bytes, position: int) -> int:
     if opcode in _GLOBALS:
         raise UnreadableError(_NAMES_CODE)
     # An instruction that would be harmless if its argument were whole.
-    padded = _HARMLESS.match(data[position : position + 300] + bytes(300))
+    padded = _harmless().match(data[position : position + 300] + bytes(300))
     if padded and padded.end():
         raise UnreadableError(_CUT_SHORT)
     raise UnreadableError(f"The pickle is damaged at byte {position}, or holds more than plain data there.")

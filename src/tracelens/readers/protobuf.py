@@ -3,7 +3,6 @@
 from functools import cache, cached_property
 from typing import Any, BinaryIO
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from tracelens.model.errors import UnreadableError
@@ -46,10 +45,14 @@ class Schema:
         return message
 
     def _message_class(self, name: str) -> Any:
+        from google.protobuf import message_factory
+
         return message_factory.GetMessageClass(self._pool.FindMessageTypeByName(name))
 
     @cached_property
     def _pool(self) -> Any:
+        from google.protobuf import descriptor_pb2, descriptor_pool
+
         kinds = descriptor_pb2.FieldDescriptorProto
         file = descriptor_pb2.FileDescriptorProto(name="schema.proto", syntax="proto2")
         for name, fields in self._messages.items():

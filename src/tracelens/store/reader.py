@@ -164,6 +164,10 @@ class RunData:
             _note_overlaps(rank, recordings, log)
         self.notices = list(log)
 
+    def has(self, table: str) -> bool:
+        """Whether any recording has rows in this table."""
+        return any(recording.has(table) for recording in self.recordings)
+
     def of_rank(self, rank: int) -> list[Recording]:
         if rank not in self.ranks:
             raise NotFoundError(f"The run {self.name} has no rank {rank}.")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import platformdirs
 
@@ -34,11 +34,13 @@ from tracelens.tasks.jobs import Jobs
 from tracelens.tasks.msprof import Decoding, closing_message
 from tracelens.tasks.sql.processes import QueryProcesses
 from tracelens.workspace.baselines import Baselines
-from tracelens.workspace.conversions import Conversions
 from tracelens.workspace.parts import Parts
 from tracelens.workspace.run import Run
 from tracelens.workspace.run_list import RunList, RunsQuery
-from tracelens.workspace.uploads import Uploads
+
+if TYPE_CHECKING:
+    from tracelens.workspace.conversions import Conversions
+    from tracelens.workspace.uploads import Uploads
 
 _RUNS_NAMED = 20
 
@@ -87,7 +89,6 @@ class Workspace:
             self.data_dir, self._pool, self.catalog, self.run_list, self.jobs, queries, self.executor, workers
         )
         self.baselines = Baselines(self._parts)
-        self.conversions = Conversions(self._parts)
         self._close_queries = weakref.finalize(self._parts, queries.close)
         self._close = weakref.finalize(self._parts, self._pool.close, own.shutdown if own else lambda: None)
 
@@ -123,7 +124,15 @@ class Workspace:
         return self._parts.analysers
 
     @cached_property
-    def uploads(self) -> Uploads:
+    def conversions(self) -> "Conversions":
+        from tracelens.workspace.conversions import Conversions
+
+        return Conversions(self._parts)
+
+    @cached_property
+    def uploads(self) -> "Uploads":
+        from tracelens.workspace.uploads import Uploads
+
         return Uploads(self.data_dir, self.catalog, self._pool, self._finder, self._upload_limits)
 
     @property

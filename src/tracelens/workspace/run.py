@@ -1,6 +1,5 @@
 """One run of a workspace."""
 
-import asyncio
 import concurrent.futures
 import os
 import time
@@ -8,18 +7,15 @@ import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pyarrow as pa
 from pydantic import BaseModel
 
-from tracelens.analysers.compare.comparison import compare
-from tracelens.analysers.compare.differences import differences
 from tracelens.analysers.report import report
 from tracelens.analysers.rows import gathered
 from tracelens.analysers.views import views_of
 from tracelens.loaders.base import Source
-from tracelens.model.answers.comparison import Comparison, Differences
 from tracelens.model.answers.report import Report
 from tracelens.model.answers.runs import RunInfo
 from tracelens.model.answers.sql import SqlQuery
@@ -31,10 +27,12 @@ from tracelens.pool.found import FoundRun
 from tracelens.pool.pool import Opening
 from tracelens.store.manifest import DamagedCacheError
 from tracelens.store.reader import RunData
-from tracelens.tasks.export.files import Download, files_of, write_download, write_folder
 from tracelens.tasks.sql.job import AnswerFormat, SqlJob, SqlResult
 from tracelens.workspace.parts import Parts
-from tracelens.workspace.questions import work_out
+
+if TYPE_CHECKING:
+    from tracelens.model.answers.comparison import Comparison, Differences
+    from tracelens.tasks.export.files import Download
 
 Answer = TypeVar("Answer")
 Progress = Callable[[int, int], None]
@@ -81,13 +79,17 @@ class Run:
         query = validated(report.query, {"top": top})
         return self.ask(lambda data: report(data, query))
 
-    def compare(self, baseline: "Run", /, **options: object) -> Comparison:
+    def compare(self, baseline: "Run", /, **options: object) -> "Comparison":
         """Judge this run against a baseline. `options` are those of /api/v1/comparisons, such as max_slowdown."""
+        from tracelens.analysers.compare.comparison import compare
+
         chosen = validated(CompareOptions, options)
         return baseline.ask(lambda before: self.ask(lambda after: compare(before, after, chosen)))
 
-    def differences(self, baseline: "Run", /, top: int = 10) -> Differences:
+    def differences(self, baseline: "Run", /, top: int = 10) -> "Differences":
         """How this run differs from another that it cannot be judged against, such as a job of another size."""
+        from tracelens.analysers.compare.differences import differences
+
         chosen = validated(CompareOptions, {"top": top})
         return baseline.ask(lambda before: self.ask(lambda after: differences(before, after, chosen.top)))
 
@@ -95,16 +97,20 @@ class Run:
         self, folder: str | os.PathLike[str], file_format: ExportFormat = "parquet", table: str | None = None
     ) -> list[Path]:
         """Write the tables as parquet or csv, or all ranks as one chrome trace."""
+        from tracelens.tasks.export.files import files_of, write_folder
+
         inputs = [file.path for found in self.found.sources for file in found.source.files]
         return self.ask(
             lambda data: write_folder(files_of(data, views_of(data), file_format, table), Path(folder), inputs)
         )
 
-    async def download(self, file_format: ExportFormat, table: str | None, timeout_s: float) -> Download:
+    async def download(self, file_format: ExportFormat, table: str | None, timeout_s: float) -> "Download":
         """`export` as one temporary file, which is a zip if there are several."""
+        from tracelens.tasks.export.files import files_of, write_download
+
         zip_name = None if file_format == "chrome" or table is not None else f"{file_format}.zip"
 
-        def write(data: RunData) -> Download:
+        def write(data: RunData) -> "Download":
             files = files_of(data, views_of(data), file_format, table)
             return write_download(files, zip_name, self.id, self._parts.data_dir)
 
@@ -144,6 +150,10 @@ class Run:
 
     async def ask_async(self, question: Callable[[RunData], Answer], timeout_s: float) -> Answer:
         """`ask` for an event loop; the question runs in a thread, and is dropped if the caller is cancelled."""
+        import asyncio
+
+        from tracelens.workspace.questions import work_out
+
         deadline = time.monotonic() + timeout_s
         for _ in range(_ATTEMPTS):
             opening = await work_out(partial(self._pool.begin_opening, self.id))

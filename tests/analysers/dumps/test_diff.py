@@ -7,7 +7,7 @@ from commands import cli
 from samples.dumps import Slot, blocked, numbered, write_dump, write_npy_operator
 from tracelens.analysers.dumps.catalog import Catalog, Shelf, catalog_of
 from tracelens.analysers.dumps.comparison import Criteria, compare_dumps
-from tracelens.analysers.dumps.rules import non_finite_operator, operator_overflow
+from tracelens.analysers.findings.dumps import non_finite_operator, operator_overflow
 from tracelens.loaders.dumps.single_file import read_tensor_file
 from tracelens.model.errors import ParameterError, UnreadableError
 from tracelens.tasks.demo.dumps import RUNS

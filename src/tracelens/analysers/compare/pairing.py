@@ -124,7 +124,7 @@ def note_differences(baseline: RunData, candidate: RunData, notices: NoticeLog) 
         message = "The baseline was recorded at {}, and the candidate at {}. A higher level itself costs time."
         notices.add("recorded_differently", "warning", message.format(*levels))
     for table, subject in (("kernel_totals", "device work"), ("operator_totals", "host operators")):
-        has = [any(item.has(table) for item in run.recordings) for run in runs]
+        has = [run.has(table) for run in runs]
         if has[0] != has[1]:
             side = "baseline" if has[0] else "candidate"
             notices.add("recorded_differently", "warning", f"Only the {side} has {subject} recorded.")

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
 from tracelens.analysers.memo import per_run
+from tracelens.analysers.rows import is_tensor_dump
 from tracelens.model.abandoning import stop_if_abandoned
 from tracelens.model.columns import Ints, Mask, ints, where_text
 from tracelens.model.errors import NotFoundError, NotRecordedError, UnreadableError
@@ -201,13 +202,9 @@ def _changes(*columns: Ints) -> Mask:
     return changed
 
 
-def is_dump(run: RunData) -> bool:
-    return any(each.info.format in ("dump", "msprobe") or each.has("dump_tensors") for each in run.recordings)
-
-
 def catalog_of(run: RunData, shown: str | None = None) -> Catalog:
     """Made once for each load of the run. `shown` replaces the run's name in messages."""
-    if not is_dump(run):
+    if not is_tensor_dump(run):
         raise NotRecordedError(
             f"{shown or run.name} holds no tensor dump. MindSpore records one as MINDSPORE_DUMP_CONFIG says, "
             "and msprobe with its PrecisionDebugger."

@@ -197,11 +197,10 @@ def unexplained_idle(run: RunData, threshold: float) -> Iterator[Answer]:
 
 def _from_totals(run: RunData, threshold: float) -> Iterator[Answer]:
     """How long the device was idle, but not when: from a summary, or for steps that cannot be replayed."""
-    has_launches = any(recording.has("launches") for recording in run.recordings)
 
     def loss_of(rank: int, step: TypicalStep) -> Loss:
         return Loss(idle_for_host(step), "the device has nothing to run for {time}.")
 
-    if has_launches:
+    if run.has("launches"):
         return worst_of_ranks(run, threshold, loss_of, "unexplained_idle", "idle", _NOT_EXAMINED)
     return worst_of_ranks(run, threshold, loss_of, "unexplained_idle", "steps", _NO_HOST)

@@ -3,10 +3,16 @@
 import logging
 from functools import cache
 
-from tracelens.analysers.dumps.rules import non_finite_operator, operator_overflow
 from tracelens.analysers.findings.base import Rule
 from tracelens.analysers.findings.clock import slow_clock
 from tracelens.analysers.findings.communication import exposed_communication, slow_link, small_packets
+from tracelens.analysers.findings.dumps import (
+    collective_mismatch,
+    hang,
+    non_finite_operator,
+    operator_overflow,
+    unfinished_collective,
+)
 from tracelens.analysers.findings.fusion import attention_rule, chains_rule, optimizer_rule
 from tracelens.analysers.findings.garbage import garbage_collection
 from tracelens.analysers.findings.host_calls import blocking_call, compilation, dynamic_shapes
@@ -18,7 +24,6 @@ from tracelens.analysers.findings.pipeline import pipeline_bubble, stage_imbalan
 from tracelens.analysers.findings.products import fp32_rule, low_utilisation, misaligned_rule
 from tracelens.analysers.findings.side_work import ai_cpu_fallback, conversion
 from tracelens.analysers.findings.stragglers import slow_rank, uneven_work
-from tracelens.analysers.hangs.rules import collective_mismatch, hang, unfinished_collective
 from tracelens.analysers.training.divergence import loss_diverges
 from tracelens.analysers.training.non_finite import non_finite_scalar
 from tracelens.model.plugins import installed_plugins

@@ -39,7 +39,7 @@ class Times:
 
 def times_of(run: RunData, choice: GraphChoice, rank: int | None) -> Times | None:
     """None without a profile, or with one that names none of the graph's operators."""
-    if rank is None and not any(each.has("kernel_totals") for each in run.recordings):
+    if rank is None and not run.has("kernel_totals"):
         return None
     return _times(run, (choice, run.rank_with("kernel_totals", rank, "operator times.")))
 

@@ -9,7 +9,7 @@ import numpy as np
 from tracelens.analysers.stacks import Stack, stack_of
 from tracelens.model.columns import Ints, codes, ints, whole, words
 from tracelens.model.schemas.failures import CallState, FlightDumpRow, ProcessGroupRow
-from tracelens.store.reader import Recording, RunData
+from tracelens.store.reader import Recording
 
 NO_DUMPS = "flight-recorder dumps. Record with TORCH_NCCL_DUMP_ON_TIMEOUT=1."
 
@@ -102,10 +102,6 @@ class RankDump:
         for key, row in zip(keys, rows.tolist(), strict=True):
             first_rows.setdefault(key, row)
         return [self.call(row) for row in first_rows.values()]
-
-
-def has_dumps(run: RunData) -> bool:
-    return any(recording.has("flight_dump") for recording in run.recordings)
 
 
 def newest_dumps(recordings: Sequence[Recording]) -> dict[int, RankDump]:

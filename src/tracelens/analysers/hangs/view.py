@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 from tracelens.analysers.base import analyser
 from tracelens.analysers.hangs.diagnosis import CauseKind, Diagnosis, diagnosis_of
 from tracelens.analysers.hangs.dumps import NO_DUMPS, Call, RankDump, newest_dumps
+from tracelens.analysers.hangs.findings import findings_of_dumps
 from tracelens.analysers.hangs.groups import Group
 from tracelens.analysers.hangs.job import Job
-from tracelens.analysers.hangs.rules import hang_findings, mismatch_findings, stall_findings
 from tracelens.analysers.hangs.wording import caveats_of, is_doubtful
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.stacks import Stack
@@ -109,8 +109,7 @@ def hang(run: RunData, query: Query) -> Hang:
     """Why the job stands still: the ranks that are the root cause, apart from those that wait for them."""
     diagnosis = _diagnosis(run)
     job = diagnosis.job
-    findings = [*hang_findings(diagnosis), *mismatch_findings(diagnosis), *stall_findings(diagnosis)]
-    findings.sort(key=lambda finding: finding.severity != "error")
+    findings = sorted(findings_of_dumps(run), key=lambda finding: finding.severity != "error")
     verdict, summary = _verdict(diagnosis)
     causes = []
     for cause in diagnosis.causes[:_CAUSES_SHOWN]:

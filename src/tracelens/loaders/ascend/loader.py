@@ -5,8 +5,6 @@ from pathlib import Path
 
 from tracelens.loaders.ascend.files import OutputFiles
 from tracelens.loaders.ascend.layout import Home, find_homes, outputs_in
-from tracelens.loaders.ascend.outputs import read_outputs, timeline_files
-from tracelens.loaders.ascend.timeline import timeline_jobs
 from tracelens.loaders.base import InnerFolder, LoadContext, Loader, Source
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.notices import NoticeLog
@@ -15,10 +13,15 @@ from tracelens.readers.files import RunFile
 
 class _OutputLoader(Loader):
     def split(self, source: Source, scratch: Path) -> Sequence[Callable[[], object]]:
+        from tracelens.loaders.ascend.outputs import timeline_files
+        from tracelens.loaders.ascend.timeline import timeline_jobs
+
         exports = [OutputFiles(files, NoticeLog()) for files in outputs_in(source.files)]
         return timeline_jobs([file for files in exports for file in timeline_files(files)], scratch)
 
     def load(self, source: Source, context: LoadContext) -> Iterator[RecordingDraft]:
+        from tracelens.loaders.ascend.outputs import read_outputs
+
         return read_outputs(source.name, outputs_in(source.files), context)
 
 

@@ -13,7 +13,6 @@ from tracelens.loaders.ascend.layout import is_claimable, outputs_in
 from tracelens.loaders.ascend.msprof_run import RawProfile, decode_raw
 from tracelens.loaders.ascend.msprof_store import note_use
 from tracelens.loaders.ascend.msprof_tool import Msprof, find_msprof
-from tracelens.loaders.ascend.outputs import read_outputs, recorded_rank
 from tracelens.loaders.base import LoadContext, Loader, LoaderSetup, Source
 from tracelens.loaders.shared.rank_names import rank_in_name
 from tracelens.model.drafts import RecordingDraft
@@ -59,6 +58,8 @@ class RawMsprofLoader(Loader):
         return [tool, receipt] if raw.was_decoded() else [tool]
 
     def load(self, source: Source, context: LoadContext) -> Iterator[RecordingDraft]:
+        from tracelens.loaders.ascend.outputs import read_outputs
+
         raw = raw_profile(source, self._data_dir)
         receipt = raw.receipt()
         if receipt is None and self._msprof:
@@ -103,5 +104,7 @@ def _profile(name: str, files: Sequence[RunFile], data_dir: Path) -> RawProfile 
 
 
 def _rank(source: Source, context: LoadContext) -> int:
+    from tracelens.loaders.ascend.outputs import recorded_rank
+
     ranks = recorded_rank(source.files, context), rank_in_name(source.name), rank_around(source.files[0], None)
     return next((rank for rank in ranks if rank is not None), 0)

@@ -6,11 +6,6 @@ from posixpath import basename
 
 from tracelens.loaders.base import InnerFolder, LoadContext, Loader, Source
 from tracelens.loaders.dumps import names
-from tracelens.loaders.dumps.container import starts_like_version_2
-from tracelens.loaders.dumps.folder import read_folder
-from tracelens.loaders.dumps.msprobe import read_msprobe
-from tracelens.loaders.dumps.statistics_csv import has_statistics_header
-from tracelens.loaders.dumps.tensor_files import fetch_tensor
 from tracelens.model.drafts import RecordingDraft
 from tracelens.model.payloads import Payload
 from tracelens.readers.files import RunFile, head_of
@@ -26,6 +21,8 @@ def _are_devices(entries: Sequence[str]) -> bool:
 
 class _TensorsInFiles(Loader):
     def fetch(self, source: Source, locator: str) -> Payload:
+        from tracelens.loaders.dumps.tensor_files import fetch_tensor
+
         return fetch_tensor(source.files, locator)
 
 
@@ -56,6 +53,8 @@ class DumpLoader(_TensorsInFiles):
                 yield Source(f"{folder or '.'}/", [*dumps, *mapping, *order])
 
     def load(self, source: Source, context: LoadContext) -> Iterable[RecordingDraft]:
+        from tracelens.loaders.dumps.folder import read_folder
+
         return read_folder(source, context)
 
 
@@ -74,6 +73,8 @@ class MsprobeLoader(_TensorsInFiles):
         return [Source(file.name, [file, *values.get(file.name[: file.name.rfind("/") + 1], ())]) for file in indexes]
 
     def load(self, source: Source, context: LoadContext) -> Iterable[RecordingDraft]:
+        from tracelens.loaders.dumps.msprobe import read_msprobe
+
         return read_msprobe(source, context)
 
 
@@ -82,8 +83,12 @@ def _is_dump_file(file: RunFile, has_mapping: bool) -> bool:
     if names.is_dump_name(name) or (has_mapping and names.HASHED(name)):
         return True
     if name.lower() == names.STATISTICS_FILE:
+        from tracelens.loaders.dumps.statistics_csv import has_statistics_header
+
         return bool(re.search(r"rank_[0-9]+/[^/]+/[0-9]+/[0-9]+/", file.name)) or has_statistics_header(file)
     if name[-1:].isdigit() and (names.CONTAINER(name) or (name.isdigit() and len(name) >= names.MICROSECOND_DIGITS)):
+        from tracelens.loaders.dumps.container import starts_like_version_2
+
         return starts_like_version_2(head_of(file, 16))
     return False
 

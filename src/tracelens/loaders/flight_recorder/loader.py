@@ -16,12 +16,13 @@ from tracelens.readers.files import RunFile
 from tracelens.readers.pickles import PICKLE_SUFFIXES, is_pickled_with, read_pickle
 from tracelens.readers.small_json import read_json
 from tracelens.readers.stacks import Stacks
+from tracelens.readers.text import decode
 
 _NUMBERED = re.compile(r"(?P<prefix>.*?)(?P<rank>[0-9]+)(?P<suffix>\.(?:json|pickle|pkl))?", re.IGNORECASE)
 # Claimed whatever it holds, so that a dump that was cut before its first key is explained.
 _DEFAULT_NAME = re.compile(r"(^|/)(nccl|hccl|comm_lib)_trace_rank_[0-9]+$")
 _KEYS = ("pg_config", "collective_seq_id")
-_JSON_HEAD = re.compile(rb'\s*\{(?!.*"traceEvents").*("pg_config"\s*:\s*\{|"collective_seq_id"\s*:)', re.DOTALL)
+_JSON_HEAD = re.compile(r'\s*\{(?!.*"traceEvents").*("pg_config"\s*:\s*\{|"collective_seq_id"\s*:)', re.DOTALL)
 _HEAD_BYTES = 8 * 1024
 
 
@@ -76,15 +77,11 @@ def _is_dump(file: RunFile) -> bool:
         head = file.head(_HEAD_BYTES)
     except OSError:
         return False
-    return any(is_pickled_with(head, key) for key in _KEYS) or bool(_JSON_HEAD.match(_as_ascii(head)))
+    return any(is_pickled_with(head, key) for key in _KEYS) or bool(_JSON_HEAD.match(decode(head)))
 
 
 def _is_json(file: RunFile) -> bool:
-    return _as_ascii(file.head(_HEAD_BYTES)).lstrip().startswith(b"{")
-
-
-def _as_ascii(head: bytes) -> bytes:
-    return head.lstrip(b"\xef\xbb\xbf\xff\xfe").replace(b"\0", b"")
+    return decode(file.head(_HEAD_BYTES)).lstrip().startswith("{")
 
 
 def _rank_of(file: RunFile) -> int:

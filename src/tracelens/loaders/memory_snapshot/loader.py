@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from tracelens.loaders.base import LoadContext, Loader, Source
-from tracelens.loaders.memory_snapshot.recording import read_snapshot
 from tracelens.loaders.shared.rank_names import rank_in_name
 from tracelens.model.drafts import RecordingDraft
 from tracelens.readers.files import RunFile
@@ -27,6 +26,8 @@ class MemorySnapshotLoader(Loader):
         return [Source(of_rank[0].name, of_rank) for of_rank in by_rank.values()]
 
     def load(self, source: Source, context: LoadContext) -> Iterator[RecordingDraft]:
+        from tracelens.loaders.memory_snapshot.recording import read_snapshot
+
         for file in source.files:
             # The histories of a rank's snapshots overlap, so each keeps pools of its own.
             label = file.name if len(source.files) > 1 else None

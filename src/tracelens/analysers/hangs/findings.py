@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from tracelens.analysers.findings.base import rule
 from tracelens.analysers.hangs.diagnosis import Cause, CauseKind, Diagnosis, diagnosis_of
-from tracelens.analysers.hangs.dumps import Call, has_dumps
+from tracelens.analysers.hangs.dumps import Call
 from tracelens.analysers.hangs.mismatches import Aspect, Mismatch
 from tracelens.analysers.hangs.wording import (
     cause_in_words,
@@ -40,22 +39,12 @@ _MISMATCH_ADVICE: dict[Aspect, str] = {
 }
 
 
-@rule("hang")
-def hang(run: RunData, threshold: float) -> Iterator[Finding]:
-    return hang_findings(diagnosis_of(run)) if has_dumps(run) else iter(())
+def findings_of_dumps(run: RunData) -> list[Finding]:
+    diagnosis = diagnosis_of(run)
+    return [*_hangs(diagnosis), *_mismatches(diagnosis), *_stalls(diagnosis)]
 
 
-@rule("collective_mismatch")
-def collective_mismatch(run: RunData, threshold: float) -> Iterator[Finding]:
-    return mismatch_findings(diagnosis_of(run)) if has_dumps(run) else iter(())
-
-
-@rule("unfinished_collective")
-def unfinished_collective(run: RunData, threshold: float) -> Iterator[Finding]:
-    return stall_findings(diagnosis_of(run)) if has_dumps(run) else iter(())
-
-
-def hang_findings(diagnosis: Diagnosis) -> Iterator[Finding]:
+def _hangs(diagnosis: Diagnosis) -> Iterator[Finding]:
     job = diagnosis.job
     for causes in _told_together(diagnosis.causes):
         first = causes[0]
@@ -78,7 +67,7 @@ def hang_findings(diagnosis: Diagnosis) -> Iterator[Finding]:
         )
 
 
-def mismatch_findings(diagnosis: Diagnosis) -> Iterator[Finding]:
+def _mismatches(diagnosis: Diagnosis) -> Iterator[Finding]:
     alike: dict[tuple[Aspect, bool], list[Mismatch]] = defaultdict(list)
     for mismatch in diagnosis.mismatches.firsts:
         alike[mismatch.aspect, mismatch.has_majority].append(mismatch)
@@ -102,7 +91,7 @@ def mismatch_findings(diagnosis: Diagnosis) -> Iterator[Finding]:
         )
 
 
-def stall_findings(diagnosis: Diagnosis) -> Iterator[Finding]:
+def _stalls(diagnosis: Diagnosis) -> Iterator[Finding]:
     """It names no rank, and is given only where nothing else explains why the job stands still."""
     if diagnosis.stalls and not diagnosis.causes:
         yield Finding(

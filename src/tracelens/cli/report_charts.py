@@ -1,11 +1,10 @@
-"""The charts of a report and of a comparison."""
+"""The charts of a report."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from tracelens.analysers.step_time import StepId, step_ids
-from tracelens.cli.charts import BLUE, GREEN, GREY, ORANGE, RED, Bars, Lines, Series
-from tracelens.model.answers.comparison import Cause, Comparison
+from tracelens.cli.charts import BLUE, GREEN, GREY, ORANGE, Bars, Lines, Series
 from tracelens.model.answers.report import Link, Report
 from tracelens.model.units import duration, size
 
@@ -55,17 +54,3 @@ def links_chart(links: Sequence[Link]) -> Bars:
 def ranking_chart(subject: str, times_ns: Sequence[tuple[str, int]], colour: str = BLUE) -> Bars:
     shown = times_ns[:_RANKED_BARS]
     return Bars(subject, [name for name, _ in shown], [Series(subject, [time for _, time in shown], colour)], duration)
-
-
-def compared_steps_chart(result: Comparison) -> Lines | None:
-    if not result.step_time.has_steps:
-        return None
-    before, after = result.baseline.step_times_ns, result.candidate.step_times_ns
-    labels = [f"#{number + 1}" for number in range(max(len(before), len(after)))]
-    series = [Series("Baseline's steps", before), Series("Candidate's steps", after, RED)]
-    return Lines("Step times of both runs", labels, series, duration)
-
-
-def causes_chart(causes: Sequence[Cause]) -> Bars:
-    gains = [(f"Rank {cause.rank}: {cause.name}", cause.delta_ns_per_step) for cause in causes]
-    return ranking_chart("Time added", gains, RED)

@@ -4,21 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tracelens.analysers.dumps.catalog import DumpTensor, catalog_of, is_dump
+from tracelens.analysers.dumps.catalog import DumpTensor, catalog_of
 from tracelens.analysers.dumps.non_finite import search_non_finite
 from tracelens.analysers.dumps.overflows import OverflowsQuery, dump_overflows
-from tracelens.analysers.findings.base import rule
 from tracelens.model.findings import Evidence, Finding
 from tracelens.store.reader import RunData
 
 _SEARCH = "dumps/non-finite"
 
 
-@rule("non_finite_operator", threshold=4)
-def non_finite_operator(run: RunData, budget_gib: float) -> Iterator[Finding]:
-    """The first operator that makes NaN or an infinity. The threshold is the GiB of outputs that a report reads."""
-    if not is_dump(run):
-        return
+def non_finite_findings(run: RunData, budget_gib: float) -> Iterator[Finding]:
     catalog = catalog_of(run)
     search = search_non_finite(catalog, np.arange(len(catalog)), budget_gib * 2**30)
     if origin := search.first_non_finite:
@@ -65,11 +60,7 @@ def _about(tensor: DumpTensor, sentences: list[str], advice: str) -> Finding:
     )
 
 
-@rule("operator_overflow")
-def operator_overflow(run: RunData, threshold: float) -> Iterator[Finding]:
-    """The device recorded more overflows than the threshold."""
-    if not any(recording.has("dump_overflows") for recording in run.recordings):
-        return
+def overflow_findings(run: RunData, threshold: float) -> Iterator[Finding]:
     page = dump_overflows(run, OverflowsQuery(limit=1))
     if page.total <= threshold:
         return
