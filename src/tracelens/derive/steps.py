@@ -45,13 +45,14 @@ def add_device_time(tables: Derivation) -> None:
     kernels = tables["kernels"]
     starts = ints(kernels["start_ns"])
     ends = starts + ints(kernels["duration_ns"])
-    by_step = split_by_step(kernels, ints(kernels["step"]), tables.draft)
+    has_steps = kernels["step"].null_count < len(kernels)
+    by_step = split_by_step(kernels, ints(kernels["step"]), tables.draft) if has_steps else {}
     if "device_time" not in tables:
         if tables.draft.steps_recorded_apart and not kernels["step"].null_count:
             tables["device_time"] = {name: [by_step[name].sum()] for name in DEVICE_TIME_COLUMNS if name in by_step}
         else:
             tables["device_time"] = _split(kernels, starts.min(keepdims=True), ends.max(keepdims=True), tables.draft)
-    if "steps" not in tables:
+    if has_steps and "steps" not in tables:
         tables["steps"] = by_step
 
 

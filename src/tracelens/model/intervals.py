@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracelens.model.columns import Ints
-from tracelens.model.tables import Kind
+from tracelens.model.columns import Ints, is_any
+from tracelens.model.tables import DEVICE_WORK, Kind
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class Union:
 
     def within(self, starts: Ints, ends: Ints) -> Ints:
         """The time covered inside each window."""
-        return self._before(ends) - self._before(starts)
+        before = self._before(np.r_[starts, ends])
+        return before[len(starts) :] - before[: len(starts)]
 
     def _before(self, instants: Ints) -> Ints:
         """The time covered before each instant."""
@@ -45,13 +46,14 @@ class Union:
 
 def split_device_time(kinds: Ints, starts: Ints, ends: Ints, opens: Ints, closes: Ints) -> dict[str, Ints]:
     """Divide each window from `opens` to `closes` among compute, exposed communication, exposed copies and idle."""
-    compute, communication, copies = (
-        Union.of(starts[kinds == kind], ends[kinds == kind]) for kind in (Kind.COMPUTE, Kind.COMMUNICATION, Kind.COPY)
-    )
-    kernels = compute | communication
-    computing, communicating, in_kernels, busy = (
-        union.within(opens, closes) for union in (compute, communication, kernels, kernels | copies)
-    )
+
+    def covered_by(*wanted: Kind) -> Ints:
+        chosen = is_any(kinds, wanted)
+        return Union.of(starts[chosen], ends[chosen]).within(opens, closes)
+
+    computing, communicating = covered_by(Kind.COMPUTE), covered_by(Kind.COMMUNICATION)
+    in_kernels = covered_by(Kind.COMPUTE, Kind.COMMUNICATION)
+    busy = covered_by(*DEVICE_WORK) if (kinds == Kind.COPY).any() else in_kernels
     return {
         "window_ns": closes - opens,
         "compute_ns": computing,

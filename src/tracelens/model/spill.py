@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from tracelens.model.columns import Column, Ints, ints, whole
 
-SPILL_ABOVE_BYTES = 16 * 2**20
+SPILL_ABOVE_BYTES = 14 * 2**20
 BLOCK_ROWS = 2**16
 
 

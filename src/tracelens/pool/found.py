@@ -68,7 +68,7 @@ class FoundSource:
         files = [(str(file.path), file.name) for file in self.source.files]
         return self.loader.name, self.loader.version, self.settings, user, self.source.name, files
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(max(stamp.size, 0) for stamp in self.stamps)
 

@@ -43,6 +43,9 @@ class Utf8Recoder:
 
     def recode(self, block: bytes) -> bytes:
         """An empty block ends the file."""
+        unfinished, _ = self._decoder.getstate()
+        if self.is_plain_utf8 and not unfinished and block.isascii():
+            return block
         text = self._decoder.decode(block, final=not block)
         self.bad_bytes += text.count("\ufffd")
         return text.encode()

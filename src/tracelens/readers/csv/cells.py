@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from tracelens.model.columns import UNKNOWN, Ints, nullable
 from tracelens.model.notices import NoticeLog
 from tracelens.model.schemas.types import INT, TEXT
+from tracelens.model.spill import spilled
 from tracelens.model.units import TIME_LIMIT_NS
 from tracelens.readers.csv.columns import Column, Header
 from tracelens.readers.csv.notations import Notation, in_ascii, notation_of
@@ -58,7 +59,7 @@ class Converter:
         converted.clear()
         # One column at a time, so that the table is never held twice.
         for place, name in enumerate(schema.names):
-            table = table.set_column(place, name, table[name].combine_chunks())
+            table = table.set_column(place, name, spilled(table[name]))
         for key, digits in self._most_digits.items():
             # Epoch microseconds have 16 digits before the point; a spreadsheet keeps 15 and pads with zeros.
             if 0 < digits <= _SPREADSHEET_DIGITS and (pc.max(table[key]).as_py() or 0) > 10**18:
