@@ -72,8 +72,9 @@ def test_two_causes_that_hide_each_other_are_both_told(tmp_path, open_run):
     assert report.account.needed_ns == pytest.approx(step_ns(gpu_job(3, load=lambda *_: 1), 4), rel=0.01)
 
 
-def test_one_stall_is_no_finding(tmp_path, open_run):
-    job = gpu_job(3, STEPS, load=lambda rank, step: 50_000 if (rank, step) == (1, 3) else 1)
+@pytest.mark.parametrize(("steps", "stalled"), [(STEPS, 3), (2, 1)])
+def test_one_stall_is_no_finding(tmp_path, open_run, steps, stalled):
+    job = gpu_job(3, steps, load=lambda rank, step: 50_000 if (rank, step) == (1, stalled) else 1)
     assert blamed(open_run(write_job(tmp_path, job)).report()) == []
 
 
