@@ -78,6 +78,14 @@ def test_one_stall_is_no_finding(tmp_path, open_run, steps, stalled):
     assert blamed(open_run(write_job(tmp_path, job)).report()) == []
 
 
+def test_stalls_that_move_from_rank_to_rank_are_not_put_down_to_one_alone(tmp_path, open_run):
+    stalls = {(0, 1): 2500, (1, 2): 2500, (2, 3): 8000, (3, 4): 2500}
+    job = gpu_job(4, 6, load=lambda rank, step: stalls.get((rank, step), 1))
+    (finding,) = open_run(write_job(tmp_path, job)).report().findings
+    assert (finding.code, finding.ranks) == ("input_bound", [2])
+    assert "Other ranks stall in single steps too" in finding.message
+
+
 def test_a_loader_that_the_device_hides_is_no_finding(tmp_path, open_run):
     events = []
     for number in range(STEPS):

@@ -1,6 +1,7 @@
 """Waiting for the next batch."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 import numpy as np
 
@@ -21,25 +22,34 @@ from tracelens.store.reader import RunData
 
 _ADVICE = "Give the slowest part of the input pipeline more workers, prefetch more, or cache the decoded data."
 _NO_WORKERS = "This DataLoader has no workers, so the device waits for every batch. Set num_workers, and pin_memory."
+_OTHERS_STALL = "Other ranks stall in single steps too, so the cause may be one that they share, such as the storage."
+_TWO_AND_A_WARM_UP = 3
 
 
 @rule("input_bound", threshold=0.1)
 def input_bound(run: RunData, threshold: float) -> Iterator[Answer]:
     pipelines = {rank: pipeline for rank in run.ranks if (pipeline := input_pipeline_of(run, rank))}
-    means = _mean_input_ns(run)
+    by_step = _input_by_step(run)
 
     def loss_of(rank: int, step: TypicalStep) -> Loss | None:
         if (pipeline := pipelines.get(rank)) and pipeline.empty_queue_share is not None:
             sentence = f"waiting for input takes {{time}}: {_in_words(pipeline)}"
             return Loss(step.input_ns or 0, sentence, _evidence(pipeline))
+        least_ns, times = threshold * step.step_ns, by_step.get(rank, [])
+        # The median of two steps is their mean, which a single stall can raise.
+        if len(times) == 2 and step.steps <= _TWO_AND_A_WARM_UP and min(times) < least_ns / 2:
+            return None
         # A loader with n workers can stall in every n-th step, which the median step does not show.
-        if (step.input_ns or 0) < threshold * step.step_ns and rank in means:
-            return Loss(means[rank], f"waiting for input takes {{time}} on average, in {step.input_name}.")
+        if (step.input_ns or 0) < least_ns and any(times):
+            return Loss(round(fmean(times)), f"waiting for input takes {{time}} on average, in {step.input_name}.")
         return Loss(step.input_ns or 0, f"waiting for input takes {{time}}, in {step.input_name}.")
 
     for finding in worst_of_ranks(run, threshold, loss_of, "input_bound", "steps", _ADVICE):
         finding.analysis = "pipeline" if finding.evidence["worst_rank"] in pipelines else finding.analysis
         _add_place(run, finding)
+        others = [time for rank, times in by_step.items() if rank not in finding.ranks for time in times]
+        if max(others, default=0) >= threshold * typical_steps(run)[finding.ranks[0]].step_ns:
+            finding.message += f" {_OTHERS_STALL}"
         is_typical = any((step.input_ns or 0) >= threshold * step.step_ns for step in typical_steps(run).values())
         # A recording without steps may begin with a first batch, which no loader could have had ready.
         is_bounded = recorded_step_times(run) is None
@@ -71,13 +81,13 @@ def _add_place(run: RunData, finding: Finding) -> None:
             finding.evidence["frame"] = frame
 
 
-def _mean_input_ns(run: RunData) -> dict[int, int]:
-    """Each rank's time in reading input, in the replayed steps."""
+def _input_by_step(run: RunData) -> dict[int, list[float]]:
+    """Each rank's time in reading input, in each of its replayed steps."""
     replay = joined_replay(run)
     if replay is None or not replay.has_steps:
         return {}
     times = changes.time_by_step(replay, changes.as_recorded(replay), changes.input_pieces(replay))
-    return {rank: round(mean) for rank, mean in zip(replay.ranks, np.nanmean(times, axis=1), strict=True) if mean}
+    return {rank: own[~np.isnan(own)].tolist() for rank, own in zip(replay.ranks, times, strict=True)}
 
 
 def _in_words(pipeline: InputPipeline) -> str:

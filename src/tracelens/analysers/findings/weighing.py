@@ -12,6 +12,7 @@ from tracelens.model.findings import Account, AccountPart, Finding
 
 _UPPER_BOUND = "The profile has too little detail to replay this, so the gain is an upper bound from totals."
 _HIDDEN = "For now another delay hides it, so fixing it alone gains little."
+_FEWEST_STEPS_TO_SPARE_ONE = 3
 
 
 class Weighing:
@@ -125,4 +126,4 @@ def _time_of(finding: Finding) -> int:
 def _recurs(replay: Replay, remedy: Remedy, least_ns: float) -> bool:
     """Whether the gain stands without the step that gains most. One stall is no fault of the job."""
     gains = np.sort(replay.recorded.steps_ns - remedy.outcome(replay).steps_ns)
-    return len(gains) == 1 or bool(gains[:-1].mean() >= least_ns)
+    return len(gains) < _FEWEST_STEPS_TO_SPARE_ONE or bool(gains[:-1].mean() >= least_ns)
