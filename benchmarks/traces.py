@@ -17,6 +17,7 @@ from peers import peer_programs
 
 DIALECTS = ("kineto", "ascend")
 SMALL_MB, LARGE_MB = 300, 3000
+OPERATORS_OF_A_LONG_STEP = 82_000
 RELEASE = shlex.split(os.environ.get("BENCH_RELEASE", ""))
 # It leaves without freeing its millions of objects, which would take seconds and is no part of reading the file.
 JSON_LOAD = "import json, os, sys; trace = json.load(open(sys.argv[1])); os._exit(0)"
@@ -63,6 +64,23 @@ def release(scratch: Path) -> None:
         at_most(f"{SMALL_MB} MB {dialect} trace: CPU time / the release's", ours.cpu_s / peer.cpu_s, 1.15, detail)
 
 
+def few_steps(scratch: Path) -> None:
+    """The findings replay at least one whole step, so long steps cost more than many short ones."""
+    if not RELEASE:
+        return
+
+    def write(folder: Path) -> None:
+        write_big_trace(folder / "trace.json", "kineto", SMALL_MB, operators_per_step=OPERATORS_OF_A_LONG_STEP)
+
+    path = generated(scratch, f"kineto-{SMALL_MB}-few-steps", write) / "trace.json"
+    ours, peer = medians(partial(cold_report, path), partial(cold_report, path, RELEASE))
+    work = f"{SMALL_MB} MB kineto trace of three steps"
+    at_most(
+        f"{work}: CPU time / the release's", ours.cpu_s / peer.cpu_s, 1.15, f"{ours.cpu_s:.1f} s / {peer.cpu_s:.1f} s"
+    )
+    at_most(f"{work}: largest process, MB", ours.peak_mb, 400, f"the release: {peer.peak_mb:,.0f}")
+
+
 def hta(scratch: Path) -> None:
     if not (programs := peer_programs("hta", "HolisticTraceAnalysis==0.5.0")):
         return
@@ -92,4 +110,4 @@ def _at_scale(kind: str, small_path: Path, large_path: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(json_load, release, hta, large, large_gzip)
+    run_parts(json_load, release, few_steps, hta, large, large_gzip)
