@@ -102,6 +102,14 @@ def test_gloo_blames_the_rank_that_stopped_or_nobody(diagnose, buffer, timed_out
     assert kinds(answer) or not leaves_dump or buffer < 10
 
 
+def test_after_a_timeout_the_lost_dump_of_a_bystander_does_not_clear_the_rank_that_stopped(diagnose):
+    job = parallel_job(tensor=2, data=2, backend="gloo")
+    job.host_stops[1] = 18
+    (finding,) = diagnose(job.dumps(timed_out=True), without=[0]).findings
+    assert (finding.ranks, finding.severity) == ([0], "warning")
+    assert "look at rank 1 instead" in finding.message
+
+
 @settings(max_examples=8)
 @given(NCCL_JOBS, NCCL_DUMPS, st.sets(st.integers(0, 1), max_size=1))
 def test_a_healthy_job_has_no_finding(diagnose, job, options, without):

@@ -1,6 +1,7 @@
 """The root causes of a hang: the ranks at which the waiting ends."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from tracelens.analysers.hangs.dumps import Call
@@ -30,6 +31,8 @@ class Cause:
     # In a circle: the lowest rank of the circle, and the rank in it that this one waits for.
     circle: int | None = None
     waits_for: int | None = None
+    # Without a dump: the ranks that others miss too, and that either timed out on this one or stopped by themselves.
+    other_suspects: tuple[int, ...] = ()
 
 
 @dataclass
@@ -92,7 +95,7 @@ class _Search:
         if not calls or len(silent) > len(self._job.dumps):
             return []
         first = min(calls, key=lambda call: call.created_ns or 0)
-        return [Cause(rank, "no_dump", first, is_absent=True) for rank in silent]
+        return [Cause(rank, "no_dump", first, is_absent=True, other_suspects=self._maybe_stopped) for rank in silent]
 
     def _judge_rank(self, rank: int) -> None:
         dump, is_awaited = self._job.dumps.get(rank), bool(self._graph.waits_for.get(rank))
@@ -220,9 +223,22 @@ class _Search:
             following = min(wait.awaited)
             call = self._first_missed(following, wait) if wait.kind == "absent" else wait.call
             return Cause(rank, kind, awaited_in, bool(missed), call, self._circles[rank], following)
-        front = self._job.dumps[rank].front if rank in self._job.dumps else []
+        if kind == "no_dump":
+            return Cause(rank, kind, awaited_in, bool(missed), other_suspects=self._maybe_stopped)
+        front = self._job.dumps[rank].front
         stuck_in = self._job.left_behind.get(rank) or next(iter(front), None)
         return Cause(rank, kind, awaited_in, bool(missed), stuck_in)
+
+    @cached_property
+    def _maybe_stopped(self) -> tuple[int, ...]:
+        """Ranks that others miss, and whose last call is over. It timed out on a rank without a dump, or succeeded."""
+        dumps, silent = self._job.dumps, set(self._job.without_dump)
+        missed = [rank for rank in sorted(dumps) if rank not in self._kinds and self._is_absent(rank)]
+        return tuple(
+            rank
+            for rank in missed
+            if not dumps[rank].front and all(wait.awaited <= silent for wait in self._graph.waits_of.get(rank, ()))
+        )
 
     def _first_missed(self, rank: int, wait: Wait) -> Call:
         group, waiter = self._job.groups[wait.call.group], self._job.dumps[wait.call.rank]

@@ -40,6 +40,12 @@ def cause_in_words(diagnosis: Diagnosis, causes: Sequence[Cause]) -> str:
     who = ranks_in_words([cause.rank for cause in causes]).capitalize()
     which = f"rank {first.rank}" if len(causes) > 1 else "it"
     awaited = _located(job, first.awaited_in)
+    if first.other_suspects:
+        suspects = ranks_in_words(list(first.other_suspects))
+        return (
+            f"{who} left no usable dump, and may be the cause: others wait for {which} in {awaited}. The job also waits "
+            f"for {suspects}, whose last call ended, by a timeout or not. If it succeeded, look at {suspects} instead."
+        )
     if first.kind == "no_dump":
         doubt = "may be a cause too" if is_doubtful(diagnosis, first) else "most likely died or froze"
         return f"{who} left no usable dump, and {doubt}: others wait for {which} in {awaited}."
@@ -60,6 +66,8 @@ def cause_in_words(diagnosis: Diagnosis, causes: Sequence[Cause]) -> str:
 
 def is_doubtful(diagnosis: Diagnosis, cause: Cause) -> bool:
     """A rank without a dump may only be waiting for a rank that is known to be a cause."""
+    if cause.other_suspects:
+        return True
     if cause.kind == "no_dump":
         return any(other.kind != "no_dump" for other in diagnosis.causes) or bool(diagnosis.mismatches.firsts)
     if cause.kind == "circle":
