@@ -1,6 +1,7 @@
 """Waiting for the next batch."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from statistics import fmean
 
 import numpy as np
@@ -30,6 +31,8 @@ _TWO_AND_A_WARM_UP = 3
 def input_bound(run: RunData, threshold: float) -> Iterator[Answer]:
     pipelines = {rank: pipeline for rank in run.ranks if (pipeline := input_pipeline_of(run, rank))}
     by_step = _input_by_step(run)
+    # In the step with the least waiting, that of the rank that waited most.
+    calmest_step_ns = min(map(max, zip_longest(*by_step.values(), fillvalue=0.0)), default=0.0)
 
     def loss_of(rank: int, step: TypicalStep) -> Loss | None:
         if (pipeline := pipelines.get(rank)) and pipeline.empty_queue_share is not None:
@@ -37,7 +40,7 @@ def input_bound(run: RunData, threshold: float) -> Iterator[Answer]:
             return Loss(step.input_ns or 0, sentence, _evidence(pipeline))
         least_ns, times = threshold * step.step_ns, by_step.get(rank, [])
         # The median of two steps is their mean, which a single stall can raise.
-        if len(times) == 2 and step.steps <= _TWO_AND_A_WARM_UP and min(times) < least_ns / 2:
+        if len(times) == 2 and step.steps <= _TWO_AND_A_WARM_UP and calmest_step_ns < least_ns / 2:
             return None
         # A loader with n workers can stall in every n-th step, which the median step does not show.
         if (step.input_ns or 0) < least_ns and any(times):
