@@ -45,3 +45,11 @@ def test_without_a_name_it_lists_the_analyses():
 def test_a_slip_is_named_before_anything_is_loaded(words, message):
     with pytest.raises(ParameterError, match=message):
         analyse(*words)
+
+
+def test_damage_that_the_answer_has_no_place_for_is_said_beside_it(tmp_path):
+    write_trace(tmp_path / "rank0.json", ONE_STEP)
+    (tmp_path / "rank1.json").touch()
+    done = cli("analyse", "kernels", tmp_path)
+    assert json.loads(done.stdout)["total"] > 0
+    assert "rank1.json: The file is empty." in done.stderr

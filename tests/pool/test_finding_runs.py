@@ -42,6 +42,7 @@ def test_links_that_leave_the_root_or_loop_are_not_followed(tmp_path, open_works
     outside = write_trace(tmp_path / "outside" / "t.json", EVENTS)
     run = write_trace(tmp_path / "root" / "run" / "t.json", EVENTS).parent
     (run / "other.json").symlink_to(outside)
+    (run / "nccl_trace_rank_3").symlink_to(outside)
     (run / "away").symlink_to(outside.parent)
     (run / "loop").symlink_to(run.parent)
     (run / "self").symlink_to(run / "self")
@@ -49,7 +50,10 @@ def test_links_that_leave_the_root_or_loop_are_not_followed(tmp_path, open_works
     assert names(workspace) == ["run"]
     report = workspace.run("run").report()
     assert report.ranks[0].spans.count == 1
-    assert [(notice.code, notice.file) for notice in report.notices] == [("link_not_followed", "other.json")]
+    assert {(notice.code, notice.file) for notice in report.notices} == {
+        ("link_not_followed", "other.json"),
+        ("link_not_followed", "nccl_trace_rank_3"),
+    }
 
 
 def test_a_watched_folder_gains_and_loses_runs(tmp_path, open_workspace):

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from tracelens.analysers.base import Analyser
 from tracelens.analysers.registry import all_analysers
 from tracelens.cli import options, settings
-from tracelens.cli.loading import loaded_runs
+from tracelens.cli.loading import loaded_runs, say_damage
 from tracelens.cli.terminal import write_utf8
 from tracelens.model.errors import ParameterError
 from tracelens.model.queries import validated
@@ -50,6 +50,7 @@ def analyse(
     chosen = settings.settings_from(collective, threshold, peak_tflops, peak_memory_gb_per_s, export_raw)
     with loaded_runs([path], data_dir, workers, cache_mb, chosen, scheduler) as (run,):
         answer = run.ask(lambda data: analysers[name](data, query))
+        say_damage(run)
     write_utf8(answer.model_dump_json(by_alias=True))
 
 

@@ -17,7 +17,7 @@ from tracelens.readers.files import RunFile, Stamp, stamp_of
 logger = logging.getLogger(__name__)
 
 _NEVER_DATA = re.compile(r"\..*|__pycache__|__MACOSX|node_modules|site-packages|lost\+found").fullmatch
-_PROFILE_SUFFIXES = (".json", ".gz", ".csv", ".db")
+_MAY_BE_A_PROFILE = re.compile(r"\.(json|gz|csv|db|sqlite|pickle|pkl)$|trace_rank_[0-9]+$|tfevents").search
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ def _entries(folder: str, prefix: str, listing: Listing) -> Iterator[os.DirEntry
 def _may_follow(link: os.DirEntry[str], name: str, bounds: Bounds, formats: Formats, listing: Listing) -> bool:
     target = os.path.realpath(link.path)
     if not bounds.holds(target):
-        if formats.folders_named(link.name) or link.name.endswith(_PROFILE_SUFFIXES):
+        if formats.folders_named(link.name) or _MAY_BE_A_PROFILE(link.name):
             message = "This link leads out of the root folder and was not followed."
             listing.notices.append(Notice(code="link_not_followed", severity="warning", message=message, file=name))
         return False
