@@ -43,8 +43,9 @@ def cause_in_words(diagnosis: Diagnosis, causes: Sequence[Cause]) -> str:
     if first.other_suspects:
         suspects = ranks_in_words(list(first.other_suspects))
         return (
-            f"{who} left no usable dump, and may be the cause: others wait for {which} in {awaited}. The job also waits "
-            f"for {suspects}, whose last call ended, by a timeout or not. If it succeeded, look at {suspects} instead."
+            f"{who} left no usable dump, and may be the cause: others wait for {which} in {awaited}. The job also "
+            f"waits for {suspects}, whose last call ended, by a timeout or not. If it succeeded, look at {suspects} "
+            "instead."
         )
     if first.kind == "no_dump":
         doubt = "may be a cause too" if is_doubtful(diagnosis, first) else "most likely died or froze"

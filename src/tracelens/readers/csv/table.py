@@ -86,7 +86,7 @@ class _Parser:
         with self._file.path.open("rb") as stream:
             while block := stream.read(_BLOCK_BYTES):
                 last = recoder.recode(block)
-                count += np.count_nonzero(np.frombuffer(last, np.uint8) == ord("\n"))
+                count += int(np.count_nonzero(np.frombuffer(last, np.uint8) == ord("\n")))
         cut_character = recoder.recode(b"")
         return count, last.endswith(b"\n") and not cut_character
 
