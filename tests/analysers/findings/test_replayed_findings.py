@@ -112,6 +112,36 @@ def test_enough_micro_batches_leave_no_bubble_worth_a_finding(tmp_path, open_run
     assert blamed(open_run(write_pipeline(tmp_path, pipeline_job([10_000] * 3, batches=20))).report()) == []
 
 
+def two_pipelines(folder, stage_times, without):
+    """Ranks 0-2 and 3-5, in groups whose purpose is not recorded."""
+    first, second = (pipeline_job(stage_times, names_peers=False) for _ in range(2))
+    for rank in second:
+        rank.number += 3
+        for event in rank.events:
+            if event["args"].get("Process Group Name") == "1":
+                event["args"]["Process Group Name"] = "2"
+    groups = [("0", "default_pg", list(range(6))), ("1", "undefined", [0, 1, 2]), ("2", "undefined", [3, 4, 5])]
+    write_job(folder, first + second, groups=groups)
+    for rank in without:
+        (folder / f"rank{rank}.json").unlink()
+    return folder
+
+
+@pytest.mark.parametrize("without", [[0], [1], [2], [0, 1, 2]])
+def test_waiting_for_a_rank_without_a_profile_does_not_hide_a_heavy_stage(tmp_path, open_run, without):
+    run = open_run(two_pipelines(tmp_path, [10_000, 10_000, 19_000], without))
+    (heavy,) = [finding for finding in run.report().findings if finding.code == "stage_imbalance"]
+    assert heavy.ranks == [rank for rank in (2, 5) if rank not in without]
+    true_gain_ns = step_ns(pipeline_job([10_000, 10_000, 19_000]), 3) - step_ns(pipeline_job([10_000] * 3), 3)
+    faster = run.analyse("what-if", scale=[f"*ward@{','.join(map(str, heavy.ranks))}={10 / 19}"])
+    assert faster.gain_ns == pytest.approx(true_gain_ns, rel=0.02)
+
+
+def test_no_stages_are_inferred_where_most_ranks_have_no_profile(tmp_path, open_run):
+    run = open_run(two_pipelines(tmp_path, [10_000, 10_000, 19_000], without=[0, 1, 2, 3]))
+    assert [rank.stage for rank in run.analyse("cluster").items] == [None, None]
+
+
 def test_pipelines_are_found_among_the_groups_when_sends_name_none(tmp_path, open_run):
     groups = [{"pg_name": str(ranks), "ranks": ranks} for ranks in ([0, 1, 2, 3], [0, 2], [1, 3], [0, 1], [2, 3])]
     for rank in range(4):

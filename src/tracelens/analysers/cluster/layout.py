@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from tracelens.analysers.cluster.rows import is_point_to_point, of_all_ranks
 from tracelens.analysers.memo import per_run
 from tracelens.analysers.overview import missing_ranks_of
-from tracelens.model.columns import codes, ints, where_text
+from tracelens.model.columns import codes, ints, where_text, words
 from tracelens.model.schemas.cluster import GroupRow, PlacementRow
 from tracelens.model.vocabulary.collectives import is_pipeline_purpose
 from tracelens.model.vocabulary.waits import is_receive, is_send
@@ -51,7 +51,7 @@ def layout_of(run: RunData) -> Layout:
     pipelines = _pipelines_of_unnamed_sends(run, groups)
     stage_of = stage_of or {rank: stage for ranks in pipelines for stage, rank in enumerate(ranks)}
     pipeline_of = {rank: ranks[0] for ranks in pipelines for rank in ranks}
-    return Layout(groups, stage_of or _stages_by_sends(run), pipeline_of)
+    return Layout(groups, stage_of or _stages_by_sends(run, groups), pipeline_of)
 
 
 def _pipelines_of_unnamed_sends(run: RunData, groups: dict[str, Group]) -> set[tuple[int, ...]]:
@@ -73,15 +73,18 @@ def _pipelines_of_unnamed_sends(run: RunData, groups: dict[str, Group]) -> set[t
     return pipelines if sorted(rank for ranks in pipelines for rank in ranks) == list(run.ranks) else set()
 
 
-def _stages_by_sends(run: RunData) -> dict[int, int]:
+def _stages_by_sends(run: RunData, groups: dict[str, Group]) -> dict[int, int]:
     """Ranks that send to each other in one group form a pipeline, if the whole job falls into equal such groups."""
     calls = of_all_ranks(run, "collectives")
-    if calls is None or missing_ranks_of(run):
+    if calls is None:
         return {}
     sends = calls.filter(is_point_to_point(calls) & (codes(calls["group"]) >= 0))
     members: dict[int, list[int]] = defaultdict(list)
     for group, rank in np.unique(np.c_[codes(sends["group"]), ints(sends["rank"])], axis=0).tolist():
         members[group].append(rank)
+    if missing_ranks_of(run):
+        names = words(sends["group"])
+        return _stages_of_listed(run, [groups.get(names[code]) for code in members])
     pipelines = set(map(tuple, members.values()))
     in_pipelines = sorted(rank for ranks in pipelines for rank in ranks)
     covers_job = in_pipelines == list(run.ranks) == list(range(len(run.ranks)))
@@ -89,6 +92,18 @@ def _stages_by_sends(run: RunData) -> dict[int, int]:
     if not covers_job or len(lengths) != 1 or lengths == {1} or _names_other_ranks(run):
         return {}
     return {rank: stage for ranks in pipelines for stage, rank in enumerate(ranks)}
+
+
+def _stages_of_listed(run: RunData, sending: list[Group | None]) -> dict[int, int]:
+    """Up to half of the ranks may lack a profile, if the groups list their members: each then keeps its place."""
+    if None in sending or len(missing_ranks_of(run)) > len(run.ranks):
+        return {}
+    pipelines = {tuple(sorted(group.ranks)) for group in sending if group}
+    in_pipelines = [rank for ranks in pipelines for rank in ranks]
+    stage_of = {rank: stage for ranks in pipelines for stage, rank in enumerate(ranks)}
+    lengths = {len(ranks) for ranks in pipelines}
+    is_regular = len(in_pipelines) == len(stage_of) and len(lengths) == 1 and min(lengths) > 1
+    return {rank: stage_of[rank] for rank in run.ranks} if is_regular and stage_of.keys() >= run.ranks.keys() else {}
 
 
 def _names_other_ranks(run: RunData) -> bool:

@@ -12,15 +12,24 @@ from tracelens.store.reader import RunData
 
 
 def assumptions(
-    run: RunData, steps: Sequence[StepId], windows: Sequence[Window], exchanges: Exchanges, cycles_cut: int
+    run: RunData,
+    steps: Sequence[StepId],
+    windows: Sequence[Window],
+    exchanges: Exchanges,
+    cycles_cut: int,
+    *,
+    has_unseen_waits: bool,
 ) -> list[str]:
     found = [*_about_steps(run, steps), *_about_ranks(run, steps, windows), *_about_detail(windows)]
     found += _about_clocks(run, {window.rank for window in windows})
     calls = len(exchanges.is_incomplete)
     if incomplete := int(exchanges.is_incomplete.sum()):
+        waiting = "cannot be told from transfer time, and is kept"
+        if has_unseen_waits:
+            waiting = "is taken to hold up no gain, where such a call lasts longer than those with all partners do"
         found.append(
-            f"For {incomplete:,} of {calls:,} collective calls, some partners were not found. Waiting for those cannot "
-            "be told from transfer time, and is kept."
+            f"For {incomplete:,} of {calls:,} collective calls, some partners were not found. Waiting for those "
+            f"{waiting}."
         )
     if guessed := int(exchanges.is_guessed.sum()):
         found.append(f"{guessed:,} sends and receives name no peer, and were paired by their times.")

@@ -71,6 +71,14 @@ def calls_of(run: RunData) -> Calls:
     )
 
 
+def absent_members(run: RunData) -> dict[int, list[int]]:
+    """By the `group` of calls: the members that are listed, but have no profile."""
+    matched, listed = matched_collectives(run), layout_of(run).groups
+    names = words(matched.calls["group"]) if matched else []
+    members = {code: listed[name].ranks for code, name in enumerate(names) if name in listed}
+    return {code: [rank for rank in ranks if rank not in run.ranks] for code, ranks in members.items()}
+
+
 def _groups(run: RunData, calls: pa.Table, roles: Ints) -> Ints:
     """Sends and receives that name no group are of their rank's pipeline."""
     groups, pipeline_of = codes(calls["group"]).astype(np.int64), layout_of(run).pipeline_of

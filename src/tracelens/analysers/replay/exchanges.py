@@ -1,5 +1,6 @@
 """Collectives join the ranks: each member waits for the last to arrive, and only the rest of its time is transfer."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,14 +33,27 @@ class Exchanges:
     # For each member: the piece at which it meets its partners, or NONE; and whether they are other stages.
     meeting: Ints
     is_between_stages: Mask
+    role: Ints
+    lacks_ranks: bool
+
+    def unseen_waits(self, own_ns: Ints) -> Ints:
+        """For each member that lacks a partner: its own time beyond the mean of the complete calls of its role."""
+        wait_ns = np.zeros(len(own_ns), np.int64)
+        for role in Role if self.lacks_ranks else ():
+            complete, lacking = (self.role == role) & ~self.is_incomplete, (self.role == role) & self.is_incomplete
+            if complete.any():
+                wait_ns[lacking] = np.maximum(own_ns[lacking] - int(own_ns[complete].mean()), 0)
+        return wait_ns
 
 
-def join_ranks(members: Members, calls: Calls, pieces: Pieces, *, lacks_ranks: bool) -> Exchanges:
+def join_ranks(
+    members: Members, calls: Calls, pieces: Pieces, absent: Mapping[int, Sequence[int]], *, lacks_ranks: bool
+) -> Exchanges:
     """`pieces` are all so far; the new ones follow them."""
     unknown_call = Calls.filled(1, role=Role.ROOTED, is_guessed=False, transit_ns=UNKNOWN, group_size=UNKNOWN)
     calls = Calls.joined([calls, unknown_call]).take(members.call)
     arrived, ended = pieces.end[members.arrival], pieces.end[members.piece]
-    groups = _exchanges(members, calls, arrived, ended)
+    groups = _exchanges(members, calls, arrived, ended, absent)
     seen, all_arrived = groups.count(), groups.max(arrived)
 
     is_shared = seen > 1
@@ -64,11 +78,15 @@ def join_ranks(members: Members, calls: Calls, pieces: Pieces, *, lacks_ranks: b
         transit_ns=calls.transit_ns,
         meeting=np.where(arrives, meeting, NONE),
         is_between_stages=arrives & (calls.role >= Role.SEND),
+        role=calls.role,
+        lacks_ranks=lacks_ranks,
     )
 
 
-def _exchanges(members: Members, calls: Calls, arrived: Ints, ended: Ints) -> Groups:
+def _exchanges(
+    members: Members, calls: Calls, arrived: Ints, ended: Ints, absent: Mapping[int, Sequence[int]]
+) -> Groups:
     numbers = np.where(members.call == NONE, -1 - np.arange(len(members)), calls.exchange)
     guessed = calls.is_guessed
-    numbers[guessed] = paired_by_time(calls.take(guessed), arrived[guessed], ended[guessed])
+    numbers[guessed] = paired_by_time(calls.take(guessed), arrived[guessed], ended[guessed], absent)
     return Groups.by(numbers, guessed.astype(np.int8))

@@ -1,6 +1,7 @@
 """Sends and receives that name no peer are paired by their times, once the clocks are aligned."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -15,8 +16,8 @@ _NEARLY_AT_ONCE_NS = 1_000_000
 _MOST_OPEN = 64
 
 
-def paired_by_time(calls: Calls, starts: Ints, ends: Ints) -> Ints:
-    """A number for each call, which those of one exchange share."""
+def paired_by_time(calls: Calls, starts: Ints, ends: Ints, absent: Mapping[int, Sequence[int]]) -> Ints:
+    """A number for each call, which those of one exchange share. `absent` has each group's ranks without a profile."""
     exchanges = np.arange(len(calls))
     by_end = np.lexsort((ends, calls.group))
     is_batch = calls.role[by_end] == Role.BATCH
@@ -27,7 +28,8 @@ def paired_by_time(calls: Calls, starts: Ints, ends: Ints) -> Ints:
     singles = by_end[~is_batch]
     for rows in equal_runs(calls.group[singles]):
         members = singles[rows]
-        exchanges[members] = members[_partners(calls.take(members), starts[members], ends[members])]
+        ranks = sorted({*calls.rank[members].tolist(), *absent.get(calls.group[members[0]], ())})
+        exchanges[members] = members[_partners(calls.take(members), starts[members], ends[members], ranks)]
     return exchanges
 
 
@@ -41,16 +43,16 @@ def _ending_together(groups: Ints, starts: Ints, ends: Ints) -> Ints:
     return np.cumsum(~is_nearest & (gaps > _AT_ONCE_NS))
 
 
-def _partners(calls: Calls, starts: Ints, ends: Ints) -> list[int]:
-    """For calls in order of their ends: the earlier of each call and its partner.
+def _partners(calls: Calls, starts: Ints, ends: Ints, ranks: list[int]) -> list[int]:
+    """For calls in order of their ends: the earlier of each call and its partner. `ranks` are those of the stages.
 
     A send and its receive are open at the same time, on neighbouring stages. Taking the calls as they end, each gets
     the partner that ends soonest, which leaves the most choice to the others.
     """
-    stages = np.unique(calls.rank, return_inverse=True)[1].tolist()
+    stages = np.searchsorted(ranks, calls.rank).tolist()
     sends = (calls.role == Role.SEND).tolist()
     began, ended = starts.tolist(), ends.tolist()
-    stage_count = max(stages) + 1
+    stage_count = len(ranks)
     # The calls of each stage and direction that have no partner yet, the next to end last.
     unpaired: dict[tuple[int, bool], list[int]] = defaultdict(list)
     for call in reversed(range(len(calls))):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tracelens.analysers.overview import missing_ranks_of
 from tracelens.analysers.replay.arrays import NONE, Floats, last_where, previous
 from tracelens.analysers.replay.assumptions import assumptions
-from tracelens.analysers.replay.calls import Calls, calls_of
+from tracelens.analysers.replay.calls import Calls, absent_members, calls_of
 from tracelens.analysers.replay.device_waits import device_waits
 from tracelens.analysers.replay.events import Events, Texts, gather_events
 from tracelens.analysers.replay.exchanges import join_ranks
@@ -69,7 +69,7 @@ class Replay:
         members = members_of(events, self.names, threads, streams, call_of_event)
         pieces.part[members.piece], pieces.event[members.piece] = Part.COMMUNICATION, members.event
         lacks_ranks = bool(missing_ranks_of(run)) or len(self.ranks) < len(run.ranks) or len(run.ranks) == 1
-        exchanges = join_ranks(members, calls, pieces, lacks_ranks=lacks_ranks)
+        exchanges = join_ranks(members, calls, pieces, absent_members(run), lacks_ranks=lacks_ranks)
         ends = step_ends(windows, events, threads, streams, first_piece=len(pieces) + len(exchanges.pieces))
         waits = [
             device_waits(windows, events, self.names, threads, streams),
@@ -81,9 +81,16 @@ class Replay:
         self.pieces = Pieces.joined([pieces, exchanges.pieces, ends.pieces])
         self.graph = Graph(self.pieces, Waits.joined(waits))
         self.own_ns = self.graph.own_ns
-        self.assumptions = assumptions(run, self.steps, windows, exchanges, self.graph.cycles_cut)
-
         self._members, self._exchanges = members, exchanges
+        self._unseen_wait_ns = exchanges.unseen_waits(self.own_ns[members.piece])
+        self.assumptions = assumptions(
+            run,
+            self.steps,
+            windows,
+            exchanges,
+            self.graph.cycles_cut,
+            has_unseen_waits=bool(self._unseen_wait_ns.any()),
+        )
 
         # The pieces at which steps end, with the position of each in `steps` and its rank.
         self.step_ends = ends.rows
@@ -217,13 +224,26 @@ class Replay:
 
     @cached_property
     def unchanged(self) -> Outcome:
-        return self._outcome(self.graph.ends(self.own_ns))
+        return self._outcome(self.graph.ends(self.own_ns), self.pieces.end)
 
     def outcome(self, own_ns: Floats, released: Mask | None = None) -> Outcome:
         """The steps if each piece took this own time. Work that is left over from before them stays as it was."""
         stop_if_abandoned()
         changed = np.where(self._is_left_over, self.own_ns, np.rint(own_ns).astype(np.int64))
-        return self._outcome(self.graph.ends(changed, released))
+        as_it_waited = self._outcome(self.graph.ends(changed, released), self.pieces.end)
+        if not self._unseen_wait_ns.any():
+            return as_it_waited
+        # A rank without a profile may itself have waited for what is changed, and then waiting for it ends too.
+        without = self._without_unseen_waits(changed)
+        as_if_ready = self._outcome(self.graph.ends(without, released), self._ends_without_unseen_waits)
+        return min(as_it_waited, as_if_ready, key=lambda outcome: outcome.step_ns)
+
+    def _without_unseen_waits(self, own_ns: Ints) -> Ints:
+        return np.maximum(own_ns - self._of_members(self._unseen_wait_ns, 0), 0)
+
+    @cached_property
+    def _ends_without_unseen_waits(self) -> Ints:
+        return self.graph.ends(self._without_unseen_waits(self.own_ns))
 
     @cached_property
     def _is_left_over(self) -> Mask:
@@ -231,7 +251,7 @@ class Replay:
         is_left_over: Mask = (self.step == NONE) & (self.pieces.start < begins[self.pieces.window])
         return is_left_over
 
-    def _outcome(self, ends: Ints) -> Outcome:
+    def _outcome(self, ends: Ints, ends_before: Ints) -> Outcome:
         """A job is as far as its last rank, so a step changes by as much as the job's last finish of it moves.
 
         Each rank's own time would mislead: a pipeline's first step begins earlier on some stages than on others.
@@ -240,7 +260,7 @@ class Replay:
         opens_window = self.pieces.opens_chain[rows]
         # Ranks that no collective joins may be on any clock, and are taken to begin together.
         zeros = 0 if self.joins_its_ranks else self.pieces.start[rows][last_where(opens_window)]
-        delays = steps.max(ends[rows] - zeros) - steps.max(self.pieces.end[rows] - zeros)
+        delays = steps.max(ends[rows] - zeros) - steps.max(ends_before[rows] - zeros)
         begins_anew = steps.min(opens_window.astype(np.int64)) == 1
         changes = delays - np.where(begins_anew, 0, previous(delays, 0))
         step_ns = self.recorded.step_ns + int(changes.sum()) // len(changes)
