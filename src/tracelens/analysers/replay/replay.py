@@ -239,7 +239,8 @@ class Replay:
         return min(as_it_waited, as_if_ready, key=lambda outcome: outcome.step_ns)
 
     def _without_unseen_waits(self, own_ns: Ints) -> Ints:
-        return np.maximum(own_ns - self._of_members(self._unseen_wait_ns, 0), 0)
+        left_ns: Ints = np.maximum(own_ns - self._of_members(self._unseen_wait_ns, 0), 0)
+        return left_ns
 
     @cached_property
     def _ends_without_unseen_waits(self) -> Ints:
