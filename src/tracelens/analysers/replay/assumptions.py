@@ -24,13 +24,10 @@ def assumptions(
     found += _about_clocks(run, {window.rank for window in windows})
     calls = len(exchanges.is_incomplete)
     if incomplete := int(exchanges.is_incomplete.sum()):
-        waiting = "cannot be told from transfer time, and is kept"
+        taken = "Waiting for those cannot be told from transfer time, and is kept."
         if has_unseen_waits:
-            waiting = "is taken to hold up no gain, where such a call lasts longer than those with all partners do"
-        found.append(
-            f"For {incomplete:,} of {calls:,} collective calls, some partners were not found. Waiting for those "
-            f"{waiting}."
-        )
+            taken = "Their time beyond the mean of the other calls is taken to be waiting, which a change can end."
+        found.append(f"For {incomplete:,} of {calls:,} collective calls, some partners were not found. {taken}")
     if guessed := int(exchanges.is_guessed.sum()):
         found.append(f"{guessed:,} sends and receives name no peer, and were paired by their times.")
     if cycles_cut:
