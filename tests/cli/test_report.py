@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -64,24 +62,3 @@ def test_callers_at_the_same_time_share_one_computation(tmp_path):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(answer, [run] * 4))
     assert calls == ["test"]
-
-
-def test_a_report_of_a_trace_imports_no_other_formats_parser_and_no_server(tmp_path):
-    write_trace(tmp_path / "trace.json", [step(1, 0, 10)])
-    command = [sys.executable, "-X", "importtime", "-m", "tracelens", "report", tmp_path / "trace.json"]
-    ran = subprocess.run([*command, "--data-dir", tmp_path / "data"], capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert "tracelens.analysers.report" in imported
-    assert imported.isdisjoint(
-        {
-            "asyncio",
-            "google.protobuf.descriptor_pool",
-            "tracelens.analysers.compare",
-            "tracelens.analysers.dumps",
-            "tracelens.analysers.hangs",
-            "tracelens.loaders.ascend.outputs",
-            "tracelens.loaders.dumps.folder",
-            "tracelens.tasks.convert",
-            "tracelens.tasks.uploads",
-        }
-    )

@@ -96,7 +96,7 @@ def convert(
     workers = min(workers or default_workers(), len(files))
     with WorkerProcesses(workers) as executor, progress_bar("Converting") as advance:
         if not scripts:
-            executor.expect_only(sum(file.size for file in files))
+            executor.expect_only([file.size for file in files])
         outcome = convert_all(files, output, asked, Resources(executor, workers, memory_mb * 2**20), advance)
     for failure in outcome.failures:
         say(f"{', '.join(filter(None, (failure.file, failure.part)))}: {failure.reason}")

@@ -33,7 +33,7 @@ def fit_to_load(executor: Executor, sources: Sequence[FoundSource]) -> None:
     is_built_in = all(type(found.loader).__module__.startswith("tracelens.") for found in sources)
     may_run_msprof = any(isinstance(found.loader, RawMsprofLoader) for found in sources)
     if isinstance(executor, WorkerProcesses) and is_built_in and not may_run_msprof:
-        executor.expect_only(sum(map(_work_bytes, sources)))
+        executor.expect_only(list(map(_work_bytes, sources)))
 
 
 def _work_bytes(found: FoundSource) -> int:

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
@@ -22,7 +22,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from tracelens.pool.workers import serve_stdio; serve_stdio()"
-# About a second of work, which is twice what a worker needs for its imports.
+# About a second of work, which is worth what a worker needs for its start.
 _BYTES_WORTH_A_WORKER = 100 * 2**20
 # Up to here a job takes neither the memory that gets a process killed, nor the time that makes Ctrl-C wait.
 _BYTES_SAFE_IN_OWN_PROCESS = 400 * 2**20
@@ -81,10 +81,14 @@ class WorkerProcesses(Executor):
         # Has room for one job once this process takes part in the work.
         self._own_process = threading.Semaphore(0)
 
-    def expect_only(self, work_bytes: int) -> None:
-        """Before a command's first job: if all its work is small, it takes a share and starts fewer workers."""
-        if work_bytes <= _BYTES_SAFE_IN_OWN_PROCESS:
-            at_once = min(self._count, 1 + work_bytes // _BYTES_WORTH_A_WORKER)
+    def expect_only(self, work_bytes: Sequence[int]) -> None:
+        """Before a command's first job, the size of each input. If all is small, it takes a share of the work itself.
+
+        Workers are then started only for what lies beside the largest input. Sharing that one too would save about a
+        second, and take half a second more CPU time for each worker.
+        """
+        if (total := sum(work_bytes)) <= _BYTES_SAFE_IN_OWN_PROCESS:
+            at_once = min(self._count, 1 + (total - max(work_bytes, default=0)) // _BYTES_WORTH_A_WORKER)
             self._threads = ThreadPoolExecutor(at_once, thread_name_prefix="tracelens-worker")
             self._own_process.release()
 
