@@ -30,8 +30,7 @@ class Union:
 
     def within(self, starts: Ints, ends: Ints) -> Ints:
         """The time covered inside each window."""
-        before = self._before(np.r_[starts, ends])
-        return before[len(starts) :] - before[: len(starts)]
+        return self._before(ends) - self._before(starts)
 
     def _before(self, instants: Ints) -> Ints:
         """The time covered before each instant."""

@@ -28,12 +28,13 @@ _area: ContextVar[_Area | None] = ContextVar("spill", default=None)
 
 @contextmanager
 def spilling_into(folder: Path) -> Iterator[None]:
-    """Outside this block, columns stay where they are."""
+    """Outside this block, columns stay where they are. At its end, the memory that it has freed is given back."""
     token = _area.set(_Area(folder))
     try:
         yield
     finally:
         _area.reset(token)
+        pa.default_memory_pool().release_unused()
 
 
 def spilled(column: Column) -> pa.Array:

@@ -20,10 +20,16 @@ def load_source(loader: Loader, source: Source, scratch: Path, output: Path, set
     context = LoadContext(scratch)
     writer = EntryWriter(output)
     with spilling_into(scratch):
-        for draft in loader.load(source, context):
-            tables = derive_tables(draft, settings, context.notices, source.name)
-            writer.add(_info(loader.name, source, draft, tables), tables, draft.arguments)
+        _write_recordings(loader, source, context, writer, settings)
     writer.finish(context.notices)
+
+
+def _write_recordings(
+    loader: Loader, source: Source, context: LoadContext, writer: EntryWriter, settings: Settings
+) -> None:
+    for draft in loader.load(source, context):
+        tables = derive_tables(draft, settings, context.notices, source.name)
+        writer.add(_info(loader.name, source, draft, tables), tables, draft.arguments)
 
 
 def follow_source(loader: Loader, source: Source, scratch: Path, output: Path, earlier: Path | None) -> None:

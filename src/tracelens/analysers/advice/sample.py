@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -81,12 +81,12 @@ class Sample:
         replay = self.replay
         effect = self._released([fix]).astype(np.float64) if fix.released else self._saved(fix)
         known = replay.rank >= 0
-        by_rank = sums(np.searchsorted(replay.ranks, replay.rank[known]), effect[known], len(replay.ranks))
+        by_rank = sums(replay.rank_position[known], effect[known], len(replay.ranks))
         least = by_rank[replay.ranks.index(self.rank)] / 2
         return [rank for rank, amount in zip(replay.ranks, by_rank, strict=True) if amount >= least]
 
     def _step_ns(self, fixes: Sequence[Fix]) -> int:
-        own_ns = np.maximum(self.replay.own_ns - np.max([self._saved(fix) for fix in fixes], axis=0), 0)
+        own_ns = np.maximum(self.replay.own_ns - reduce(np.maximum, map(self._saved, fixes)), 0)
         return self.replay.outcome(own_ns, released=self._released(fixes)).step_ns
 
     def _released(self, fixes: Sequence[Fix]) -> Mask:

@@ -47,9 +47,9 @@ class Texts:
 
     def encoded(self, column: Column, rows: Ints) -> Ints:
         if column.null_count == len(column):
-            return np.full(len(rows), NONE)
+            return np.full(len(rows), NONE, np.int32)
         shared = [self._codes.setdefault(word, len(self._codes)) for word in words(column)]
-        return np.array([*shared, NONE])[ints(whole(column).indices.take(rows), NONE)]
+        return np.array([*shared, NONE], np.int32)[ints(whole(column).indices.take(rows), NONE)]
 
     def words(self) -> list[str]:
         return list(self._codes)

@@ -8,7 +8,7 @@ end. It then takes its own time, which is the part of its recorded length that w
 Everything that the replay knows about hosts, devices and collectives is said in these terms by the other modules.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -44,6 +44,11 @@ class Pieces(Table):
     end: Ints
     part: Ints
     event: Ints
+
+    def narrowed(self) -> "Pieces":
+        """The same, in two thirds of the memory."""
+        window, event = self.window.astype(np.int32), self.event.astype(np.int32)
+        return replace(self, window=window, event=event, part=self.part.astype(np.int8))
 
 
 @dataclass(frozen=True)

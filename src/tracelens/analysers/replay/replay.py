@@ -61,7 +61,7 @@ class Replay:
         call_of_event = calls_of_events(windows, events, self.names, calls)
         self.events = events = _with_a_stream_for_each_group(events, calls, call_of_event)
 
-        self._threads = threads = cut_threads(windows, events, self.names)
+        threads = cut_threads(windows, events, self.names)
         self._streams = streams = Streams(windows, events, first_piece=len(threads.pieces))
         between_threads = ThreadWaits(events, self.names, threads)
         pieces = Pieces.joined([threads.pieces, streams.pieces()])
@@ -78,8 +78,10 @@ class Replay:
             exchanges.waits,
             ends.waits,
         ]
-        self.pieces = Pieces.joined([pieces, exchanges.pieces, ends.pieces])
-        self.graph = Graph(self.pieces, Waits.joined(waits))
+        self.pieces = pieces = Pieces.joined([pieces, exchanges.pieces, ends.pieces]).narrowed()
+        # A view in place of their own copy, which is a tenth of a replay's memory.
+        self._threads = threads = replace(threads, pieces=pieces.take(slice(len(threads.pieces))))
+        self.graph = Graph(pieces, Waits.joined(waits))
         self.own_ns = self.graph.own_ns
         self._members, self._exchanges = members, exchanges
         self._unseen_wait_ns = exchanges.unseen_waits(self.own_ns[members.piece])
@@ -96,7 +98,7 @@ class Replay:
         self.step_ends = ends.rows
         position = {step: index for index, step in enumerate(self.steps)}
         self.step_of_end = np.array([position[step] for window in windows for step in window.steps])
-        self.rank_of_end = self.rank[ends.rows]
+        self.rank_of_end = self._rank_of_window[pieces.window[ends.rows]]
 
     @cached_property
     def ranks(self) -> list[int]:
@@ -109,16 +111,20 @@ class Replay:
 
     @cached_property
     def rank(self) -> Ints:
-        return np.array([*(window.rank for window in self.windows), NONE])[self.pieces.window]
+        return self._rank_of_window[self.pieces.window]
+
+    @cached_property
+    def _rank_of_window(self) -> Ints:
+        return np.array([*(window.rank for window in self.windows), NONE])
 
     @cached_property
     def name(self) -> Ints:
-        return np.append(self.events.name, NONE)[self.pieces.event]
+        return np.append(self.events.name, np.int32(NONE))[self.pieces.event]
 
     @cached_property
     def step(self) -> Ints:
         """The position in `steps` of the step whose work a piece is, or NONE."""
-        position = np.full(len(self.pieces), NONE)
+        position = np.full(len(self.pieces), NONE, np.int32)
         first_end = np.searchsorted(self.pieces.window[self.step_ends], np.arange(len(self.windows)))
         in_window = np.r_[self._threads.step_of_piece, np.repeat(self.events.step[self._streams.event], 2)]
         known = np.flatnonzero(in_window != NONE)
@@ -151,7 +157,7 @@ class Replay:
     @cached_property
     def rank_position(self) -> Ints:
         """The position of the piece's rank in `ranks`."""
-        return np.searchsorted(self.ranks, self.rank)
+        return np.searchsorted(self.ranks, self._rank_of_window)[self.pieces.window]
 
     @cached_property
     def call(self) -> Ints:
