@@ -30,13 +30,13 @@ class Union:
 
     def within(self, starts: Ints, ends: Ints) -> Ints:
         """The time covered inside each window."""
-        return self._before(ends) - self._before(starts)
+        elapsed = np.r_[0, np.cumsum(self.ends - self.starts)]
+        return self._before(ends, elapsed) - self._before(starts, elapsed)
 
-    def _before(self, instants: Ints) -> Ints:
-        """The time covered before each instant."""
+    def _before(self, instants: Ints, elapsed: Ints) -> Ints:
+        """The time covered before each instant. `elapsed[k]` is the length of the first k intervals."""
         if not len(self.starts):
             return np.zeros(len(instants), np.int64)
-        elapsed = np.r_[0, np.cumsum(self.ends - self.starts)]
         begun = np.searchsorted(self.starts, instants, side="right")
         unspent = np.where(begun > 0, np.maximum(self.ends[begun - 1] - instants, 0), 0)
         covered: Ints = elapsed[begun] - unspent

@@ -27,6 +27,7 @@ def load_source(loader: Loader, source: Source, scratch: Path, output: Path, set
 def _write_recordings(
     loader: Loader, source: Source, context: LoadContext, writer: EntryWriter, settings: Settings
 ) -> None:
+    """A function of its own, so that the last draft is freed before `spilling_into` gives memory back."""
     for draft in loader.load(source, context):
         tables = derive_tables(draft, settings, context.notices, source.name)
         writer.add(_info(loader.name, source, draft, tables), tables, draft.arguments)
